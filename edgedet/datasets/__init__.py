@@ -1,0 +1,1 @@
+"""Labelled images: one reader per format, and the generated set."""

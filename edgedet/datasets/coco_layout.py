@@ -1,0 +1,101 @@
+"""Where COCO datasets keep their annotation files and their images."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+
+from edgedet.errors import InputError
+
+_SPLIT_WORDS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+# The official download keeps these beside the boxes, under the same split names.
+_OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
+
+
+def annotation_files(root: Path) -> list[Path]:
+    """The JSON files at most two folders down that say they hold categories and annotations."""
+    found = []
+    for pattern in ("*", "*/*", "*/*/*"):
+        found += [
+            path
+            for path in sorted(root.glob(f"{pattern}.[jJ][sS][oO][nN]"))
+            if not path.name.startswith((".", *_OTHER_TASKS)) and _may_be_coco(path)
+        ]
+        # Deeper files belong to something else, such as a study kept beside the data.
+        if found:
+            break
+    return found
+
+
+def split_of(file: Path, root: Path) -> str | None:
+    """The split that a file's name gives, or else the name of a folder on the way to it."""
+    for name in reversed(file.relative_to(root).parts):
+        words = re.findall(r"[a-z]+", name.lower())
+        splits = [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]
+        if splits:
+            return splits[-1]
+    return None
+
+
+def locate_images(file: Path, split: str, names: Sequence[str]) -> list[Path]:
+    """The path of each image that an annotation file names."""
+    # PureWindowsPath splits at either kind of slash.
+    written = [PureWindowsPath(name) for name in names]
+    spellings = (
+        [Path(name.as_posix()) for name in written],
+        [Path(name.name) for name in written],
+    )
+    # Bare names serve where the written folders do not exist here, unless two would collide.
+    usable = [paths for paths in spellings if len(set(paths)) == len(set(written))]
+    fewest: list[Path] | None = None
+    for paths in usable:
+        for folder in _image_folders(file, split):
+            missing = [path for path in paths if not (folder / path).is_file()]
+            if not missing:
+                return [folder / path for path in paths]
+            if fewest is None or len(missing) < len(fewest):
+                fewest = [folder / path for path in missing]
+    assert fewest is not None
+    if len(fewest) == len(names):
+        raise InputError(
+            f"None of the images in {file} was found; the first is {names[0]}. "
+            f"Put them beside it, or in a folder named {split} or images."
+        )
+    raise InputError(
+        f"{len(fewest)} of the images in {file} are missing; the first is {fewest[0]}. "
+        "Restore them, or remove them from the file."
+    )
+
+
+def _image_folders(file: Path, split: str) -> list[Path]:
+    """Most specific first, since splits often reuse file names."""
+    here = file.parent
+    bases = [here, here / "images", here / "data", here / "..", here / "../images"]
+    bases = [base.resolve() for base in bases if base.is_dir()]
+    own_name = file.stem.removeprefix("instances_")
+    named = [
+        folder
+        for base in bases
+        for folder in sorted(base.iterdir(), key=lambda path: (path.name != own_name, path))
+        if folder.is_dir() and (folder.name == own_name or split_of(folder, base) == split)
+    ]
+    within = [folder / "images" for folder in named]
+    in_annotations = here.resolve().name.lower() == "annotations"
+    return [*named, *within, *bases] if in_annotations else [*bases[:3], *named, *within, *bases[3:]]
+
+
+def _may_be_coco(path: Path) -> bool:
+    """Named like an annotation file, so that a cut-off one is reported, or holding COCO's keys."""
+    if not path.is_file():
+        return False
+    if re.search(r"annotation|instances|coco|^(train|val|test)", path.name.lower()):
+        return "result" not in path.name.lower() or b'"categories"' in path.read_bytes()
+    text = path.read_bytes()
+    return b'"categories"' in text or b'"annotations"' in text

@@ -1,0 +1,70 @@
+"""What travels with each artifact, so that no later command needs a flag repeated."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from edgedet.recipe import Recipe, Size
+from edgedet.records import Record, Stored
+
+METADATA_KEY = "edgedet"
+
+
+class ImageSet(Record):
+    """Which images were used, without saying where they lie."""
+
+    dataset: str
+    split: str
+    images: int
+    fingerprint: str
+
+
+class Preprocessing(Record):
+    """Scale bilinearly to fit, keep the aspect ratio, and pad on the right and below."""
+
+    size: Size
+    resize: Literal["letterbox"] = "letterbox"
+    pad_value: int = 114
+
+
+class Postprocessing(Record):
+    """Every (box, class) pair over the threshold competes in per-class suppression."""
+
+    candidates: PositiveInt = 1000
+    nms_iou: float = 0.6
+    max_detections: PositiveInt = 100
+
+
+class CheckpointManifest(Stored):
+    remedy = "Make one with `edgedet train`."
+    format: str = "edgedet-checkpoint"
+    recipe: Recipe
+    classes: Annotated[list[str], Field(min_length=1)]
+    trained_on: ImageSet | None
+
+
+class ModelManifest(Stored):
+    remedy = "Make one with `edgedet export`."
+    format: str = "edgedet-model"
+    recipe: Recipe
+    classes: list[str]
+    trained_on: ImageSet | None
+    parameters: int
+    batch: PositiveInt
+    preprocessing: Preprocessing
+    postprocessing: Postprocessing
+
+
+class EngineManifest(Stored):
+    remedy = "Make an engine folder with `edgedet build-engine`."
+    format: str = "edgedet-engine"
+    model: ModelManifest
+    source_sha256: str
+    runtime: str
+    runtime_version: str
+    precision: str
+    device: str
+    multiply_adds: int
+    int8_share: float
+    calibrated_on: ImageSet | None
+    files: dict[str, str] = Field(description="The SHA-256 of each of the runtime's files")

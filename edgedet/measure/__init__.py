@@ -1,0 +1,1 @@
+"""Measuring engines: latency, accuracy and the conditions that they were taken under."""

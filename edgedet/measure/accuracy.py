@@ -1,0 +1,88 @@
+"""COCO's twelve scores."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from hotcoco import COCO, COCOeval
+
+from edgedet.boxes import to_xywh
+from edgedet.datasets.dataset import Split
+from edgedet.postprocess import Detections
+from edgedet.predictor import Predictor
+from edgedet.progress import Progress, track
+from edgedet.records import Record
+
+Results = list[dict[str, Any]]
+
+
+class Accuracy(Record):
+    """In COCO's order, from 0 to 1. A score is None where there is no object of that size."""
+
+    map: float
+    map50: float
+    map75: float
+    small: float | None
+    medium: float | None
+    large: float | None
+    recall1: float
+    recall10: float
+    recall100: float
+    recall_small: float | None
+    recall_medium: float | None
+    recall_large: float | None
+
+
+def detect_all(predictor: Predictor, split: Split, progress: Progress) -> list[Detections]:
+    """Each image's detections, with labels renumbered by name to the dataset's classes."""
+    index_of = {name: index for index, name in enumerate(split.classes)}
+    renumbered = np.array([index_of.get(name, -1) for name in predictor.classes])
+    images = (sample.read() for sample in track(split.samples, "Scoring", progress))
+    found = []
+    for each in predictor.stream(images):
+        known = renumbered[each.labels] >= 0
+        found.append(Detections(each.boxes[known], each.scores[known], renumbered[each.labels][known]))
+    return found
+
+
+def score(split: Split, found: Sequence[Detections]) -> Accuracy:
+    # COCO breaks ties between scores by image id. Ranks keep that order for any kind of id.
+    ids = sorted((sample.id for sample in split.samples), key=lambda id_: (isinstance(id_, str), id_))
+    rank = {id_: number for number, id_ in enumerate(ids, 1)}
+    annotations = [
+        {"image_id": rank[sample.id], "category_id": label + 1, "bbox": box, "area": area, "iscrowd": int(crowd)}
+        for sample in split.samples
+        for box, label, area, crowd in zip(
+            sample.xywh.tolist(), sample.labels.tolist(), sample.areas.tolist(), sample.crowds, strict=True
+        )
+    ]
+    truth = COCO(
+        {
+            "images": [{"id": number, "width": 0, "height": 0} for number in rank.values()],
+            "categories": [{"id": id_, "name": name} for id_, name in enumerate(split.classes, 1)],
+            "annotations": [{"id": id_, **each} for id_, each in enumerate(annotations, 1)],
+        }
+    )
+    rows = [
+        np.column_stack(
+            [np.full(len(each.scores), rank[sample.id]), to_xywh(each.boxes), each.scores, each.labels + 1]
+        )
+        for sample, each in zip(split.samples, found, strict=True)
+    ]
+    evaluation = COCOeval(truth, truth.load_res(np.concatenate(rows)), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summary_lines()  # fills `stats`, and unlike summarize() prints nothing
+    scores = (float(value) if value >= 0 else None for value in evaluation.stats)
+    return Accuracy.model_validate(dict(zip(Accuracy.model_fields, scores, strict=True)))
+
+
+def coco_results(split: Split, found: Sequence[Detections]) -> Results:
+    """Detections in COCO's results format, with the dataset's own ids."""
+    return [
+        {"image_id": sample.id, "category_id": split.category_ids[label], "bbox": box, "score": confidence}
+        for sample, each in zip(split.samples, found, strict=True)
+        for box, confidence, label in zip(
+            to_xywh(each.boxes).tolist(), each.scores.tolist(), each.labels.tolist(), strict=True
+        )
+    ]

@@ -1,0 +1,71 @@
+"""A whole detector. Its five children are the stages that exported nodes are named after."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from edgedet import catalog
+from edgedet.manifest import CheckpointManifest, ModelManifest, Postprocessing, Preprocessing
+from edgedet.models.backbone import Backbone
+from edgedet.models.features import Level, Predictions
+from edgedet.recipe import Recipe
+
+
+class Detector(nn.Module):
+    def __init__(self, recipe: Recipe, classes: int, backbone_weights: bool | Path = False) -> None:
+        super().__init__()
+        self.backbone = Backbone(recipe.backbone, recipe.strides, recipe.size, backbone_weights)
+        self.input = _Normalise(self.backbone.mean, self.backbone.std)
+        self.neck = catalog.NECKS.load(recipe.neck)(
+            self.backbone.levels, recipe.width, recipe.strides
+        )
+        pyramid = [Level(recipe.width, stride) for stride in recipe.strides]
+        self.head = catalog.HEADS.load(recipe.head)(pyramid, classes)
+        self.decode = self.head.decoder()
+
+    def forward(self, images: Tensor) -> Predictions:
+        """`images` is uint8 RGB [B, H, W, 3]."""
+        predictions: Predictions = self.decode(
+            self.head(self.neck(self.backbone(self.input(images))))
+        )
+        return predictions
+
+    def describe(self, checkpoint: CheckpointManifest, batch: int) -> ModelManifest:
+        return ModelManifest(
+            recipe=checkpoint.recipe,
+            classes=checkpoint.classes,
+            trained_on=checkpoint.trained_on,
+            parameters=sum(parameter.numel() for parameter in self.parameters()),
+            batch=batch,
+            preprocessing=Preprocessing(size=checkpoint.recipe.size),
+            postprocessing=Postprocessing(),
+        )
+
+
+class Deployed(nn.Module):
+    """A detector with an engine's outputs: boxes [B, N, 4] and scores [B, N, C]."""
+
+    def __init__(self, detector: Detector) -> None:
+        super().__init__()
+        self.detector = detector
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        predictions = self.detector(images)
+        return predictions.boxes, predictions.logits.sigmoid()
+
+
+class _Normalise(nn.Module):
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        means, deviations = (torch.tensor(each).float().view(1, 3, 1, 1) for each in (mean, std))
+        self.register_buffer("scale", 1 / (255 * deviations))
+        self.register_buffer("shift", -means / deviations)
+
+    def forward(self, images: Tensor) -> Tensor:
+        # TensorRT accepts uint8 only if the cast comes before the transpose.
+        return images.float().permute(0, 3, 1, 2) * self.scale + self.shift

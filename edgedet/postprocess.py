@@ -1,0 +1,48 @@
+"""From a model's dense output to the detections in one image."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgedet.boxes import to_xywh
+from edgedet.manifest import Postprocessing
+from edgedet.preprocess import Placement
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Best first: boxes [N, 4] as xyxy in original pixels, scores [N] and class indices [N]."""
+
+    boxes: Floats
+    scores: Floats
+    labels: NDArray[np.intp]
+
+
+def select(
+    boxes: Floats, scores: Floats, placement: Placement, rule: Postprocessing, threshold: float
+) -> Detections:
+    """Threshold, top-k and per-class NMS over boxes [N, 4] and scores [N, C]."""
+    pairs = np.flatnonzero(scores > threshold)
+    confidence = scores.ravel()[pairs]
+    if len(pairs) > rule.candidates:
+        best = np.sort(np.argpartition(confidence, -rule.candidates)[-rule.candidates :])
+        pairs, confidence = pairs[best], confidence[best]
+    rows, labels = np.divmod(pairs, scores.shape[1])
+    corners = placement.to_original(boxes[rows])
+    xywh = to_xywh(corners)
+
+    # Clipping leaves nothing of a box that lay wholly in the padding.
+    visible = np.flatnonzero(xywh[:, 2] * xywh[:, 3] > 0)
+    survivors = cv2.dnn.NMSBoxesBatched(
+        xywh[visible],  # type: ignore[arg-type]
+        confidence[visible],  # type: ignore[arg-type]
+        labels[visible].astype(np.int32),  # type: ignore[arg-type]
+        score_threshold=0,
+        nms_threshold=rule.nms_iou,
+    )
+    kept = visible[np.asarray(survivors, np.intp)[: rule.max_detections]]
+    return Detections(corners[kept], confidence[kept], labels[kept])

@@ -1,0 +1,101 @@
+"""What to build and how to train it."""
+
+from typing import Annotated, Any, TypedDict
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+from typing_extensions import Self
+
+from edgedet import catalog
+from edgedet.errors import InputError, require_one_of
+from edgedet.records import Record
+
+DEFAULT_MINUTES = 5.0
+
+
+def _sides(size: Any) -> Any:
+    sides = str(size).lower().replace("×", "x").split("x") if isinstance(size, int | str) else size
+    return [*sides, *sides] if len(sides) == 1 else sides
+
+
+Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
+# (width, height); also given as 320 or "320x256".
+Size = Annotated[tuple[Side, Side], BeforeValidator(_sides)]
+
+
+class Recipe(Record):
+    backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    pretrained: bool = True
+    neck: Annotated[str, AfterValidator(catalog.NECKS.check)] = "fpn"
+    head: Annotated[str, AfterValidator(catalog.HEADS.check)] = "lite"
+    assigner: Annotated[str, AfterValidator(catalog.ASSIGNERS.check)] = "tal"
+    loss: Annotated[str, AfterValidator(catalog.LOSSES.check)] = "quality-focal"
+    width: Annotated[int, Field(ge=8, le=1024)] = 64
+    strides: tuple[int, ...] = (8, 16, 32)
+    size: Size = (320, 320)
+
+    epochs: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    steps: PositiveInt | None = None
+    batch: Annotated[int, Field(ge=2, le=1024)] = 8
+    learning_rate: PositiveFloat = 2e-3
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        given = [name for name in ("epochs", "minutes", "steps") if getattr(self, name)]
+        if len(given) > 1:
+            raise InputError(f"{' and '.join(given)} each set how long to train. Give only one.")
+        return self
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """A recipe from a user's options; None stands for the default."""
+        for name in options:
+            require_one_of("option", name, cls.model_fields)
+        try:
+            return cls(**{name: value for name, value in options.items() if value is not None})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = problem["loc"][0]
+            raise InputError(f"{options[str(name)]!r} is no valid {name}. {problem['msg']}.") from error
+
+    def but(self, **changes: Any) -> Self:
+        return self.of(**{**self.model_dump(), **changes})
+
+    def in_steps(self, steps: int) -> Self:
+        return self.but(epochs=None, minutes=None, steps=steps)
+
+    @property
+    def label(self) -> str:
+        return f"{self.neck}-{size_label(self.size)}"
+
+
+class RecipeOptions(TypedDict, total=False):
+    """The keywords that `train` and `compare` share. `Recipe` holds their defaults."""
+
+    backbone: str | None
+    pretrained: bool
+    head: str | None
+    assigner: str | None
+    loss: str | None
+    width: int | None
+    size: int | str | tuple[int, int] | None
+    epochs: int | None
+    minutes: float | None
+    steps: int | None
+    batch: int | None
+    learning_rate: float | None
+    seed: int | None
+
+
+def size_label(size: tuple[int, int]) -> str:
+    width, height = size
+    return str(width) if width == height else f"{width}x{height}"

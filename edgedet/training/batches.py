@@ -1,0 +1,112 @@
+"""Augmented batches. Each depends only on the seed and its step, so every neck sees the same."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import count
+
+import cv2
+import joblib
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from edgedet.datasets.dataset import Sample, Split
+from edgedet.manifest import Preprocessing
+from edgedet.preprocess import Placement
+from edgedet.recipe import Recipe
+from edgedet.training.assigners import BACKGROUND, Targets
+from edgedet.training.augment import ZOOM, Labelled, training_view
+from edgedet.training.device import Device
+
+CACHE_BYTES = 768 * 2**20
+MOST_WORKERS = 8
+SMALLEST_CROP = 0.7
+
+Batch = tuple[Tensor, Targets]
+
+
+class Batches(Dataset[Batch]):
+    def __init__(self, split: Split, recipe: Recipe, crop: tuple[int, int], workers: int) -> None:
+        self.samples, self.recipe, self.crop = split.samples, recipe, crop
+        self.pad_value = Preprocessing(size=recipe.size).pad_value
+        largest_image = 3 * recipe.size[0] * recipe.size[1] * ZOOM[1] ** 2
+        self._capacity = int(CACHE_BYTES / max(workers, 1) / largest_image)
+        self._cache: dict[int, Labelled] = {}
+
+    def __getitem__(self, step: int) -> Batch:
+        rng = np.random.default_rng([self.recipe.seed, step])
+        first = step * self.recipe.batch
+        views = [self._view(position, rng) for position in range(first, first + self.recipe.batch)]
+
+        most = max(1, *(len(view.labels) for view in views))
+        boxes = np.zeros((len(views), most, 4), np.float32)
+        labels = np.full((len(views), most), BACKGROUND, np.int64)
+        for row, view in enumerate(views):
+            boxes[row, : len(view.labels)] = view.boxes
+            labels[row, : len(view.labels)] = view.labels
+        images = torch.from_numpy(np.stack([view.image for view in views]))
+        return images, Targets(torch.from_numpy(boxes), torch.from_numpy(labels))
+
+    def _view(self, position: int, rng: np.random.Generator) -> Labelled:
+        """The epoch's next image, joined by random others if the view is a mosaic."""
+        total = len(self.samples)
+        epoch, place = divmod(position, total)
+        indices = iter([_order(self.recipe.seed, epoch, total)[place], *rng.integers(total, size=3)])
+        return training_view(lambda: self._load(next(indices)), self.crop, self.pad_value, rng)
+
+    def _load(self, index: int) -> Labelled:
+        if index in self._cache:
+            return self._cache[index]
+        loaded = _shrunk(self.samples[index], self.recipe.size)
+        # Access is uniformly random, so evicting would gain nothing over keeping the first.
+        if len(self._cache) < self._capacity:
+            self._cache[index] = loaded
+        return loaded
+
+
+def stream(split: Split, recipe: Recipe, crop: tuple[int, int], device: Device) -> Iterator[Batch]:
+    """Endless batches on the device. On a CPU, workers would only take cores from training."""
+    workers = 0 if device.is_cpu else min(MOST_WORKERS, joblib.cpu_count() - 1)
+    loader = DataLoader(
+        Batches(split, recipe, crop, workers),
+        batch_size=None,
+        sampler=count(),
+        num_workers=workers,
+        pin_memory=not device.is_cpu,
+    )
+    for images, (boxes, labels) in loader:
+        images, boxes, labels = (
+            each.to(device.torch_device, non_blocking=True) for each in (images, boxes, labels)
+        )
+        yield images, Targets(boxes, labels)
+
+
+def crop_size(split: Split, size: tuple[int, int]) -> tuple[int, int]:
+    """Crops make steps cheaper, but must leave the large objects whole, with some context."""
+    sides = [np.zeros(1)]
+    for sample in split.spread(64):
+        corners, _ = sample.training_targets()
+        corners = corners * Placement.fit(sample.read(), size).scale
+        sides.append((corners[:, 2:] - corners[:, :2]).max(axis=1))
+    needed = 1.5 * np.quantile(np.concatenate(sides), 0.95)
+    width, height = (
+        min(side, 32 * int(np.ceil(max(needed, SMALLEST_CROP * side) / 32))) for side in size
+    )
+    return width, height
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, total: int) -> list[int]:
+    return list(np.random.default_rng([seed, epoch, total]).permutation(total))
+
+
+def _shrunk(sample: Sample, size: tuple[int, int]) -> Labelled:
+    """A sample at no more pixels than the largest zoom can use."""
+    image = sample.read()
+    corners, labels = sample.training_targets()
+    largest = Placement.fit(image, (size[0] * ZOOM[1], size[1] * ZOOM[1]))
+    if largest.resized < largest.original:
+        image = np.asarray(cv2.resize(image, largest.resized), np.uint8)
+        corners = corners * largest.scale
+    return Labelled(image, corners, labels, float(Placement.fit(image, size).scale.max()))

@@ -1,0 +1,114 @@
+"""The optimisation loop."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from edgedet.datasets.dataset import Split
+from edgedet.errors import EdgedetError
+from edgedet.models.detector import Detector
+from edgedet.progress import Progress
+from edgedet.recipe import Recipe
+from edgedet.training.batches import crop_size, stream
+from edgedet.training.criterion import Criterion
+from edgedet.training.device import Device
+from edgedet.training.schedule import Schedule
+from edgedet.training.statistics import estimate_batch_norm
+
+BACKBONE_RATE = 0.4
+WEIGHT_DECAY = 0.05
+GRADIENT_NORM = 10.0
+AVERAGE_EVERY = 4
+# The average reaches back over about this share of the steps so far.
+AVERAGE_SPAN = 0.05
+
+
+@dataclass(frozen=True)
+class Fitted:
+    detector: Detector
+    steps: int
+    seconds: float
+
+
+class Trainer:
+    """A detector with its optimiser. `step` learns from one batch."""
+
+    def __init__(self, detector: Detector, recipe: Recipe, split: Split, device: Device) -> None:
+        self.detector = detector.to(device.torch_device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.recipe, self.device = recipe, device
+        self.frozen = detector.backbone.stem() if recipe.pretrained else []
+        for layer in self.frozen:
+            layer.eval().requires_grad_(False)
+        crop = recipe.size if detector.backbone.has_fixed_size else crop_size(split, recipe.size)
+        self.batches = stream(split, recipe, crop, device)
+        self.criterion = Criterion.of(recipe)
+        self.learned = [each for each in detector.parameters() if each.requires_grad]
+        self.optimiser = torch.optim.AdamW(_groups(detector, recipe), fused=True)
+        self.scaler = torch.amp.GradScaler(
+            device.torch_device.type, enabled=device.dtype == torch.float16
+        )
+
+    def step(self, rate: float) -> float:
+        images, targets = next(self.batches)
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["peak_lr"] * rate
+        with self.device.mixed_precision():
+            predictions = self.detector(images)
+        loss = self.criterion(predictions, targets)
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimiser)
+        nn.utils.clip_grad_norm_(self.learned, GRADIENT_NORM, foreach=True)
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        return loss.item()
+
+
+def fit(
+    detector: Detector, recipe: Recipe, split: Split, device: Device, progress: Progress
+) -> Fitted:
+    """Train, and leave the running average of the weights in the detector."""
+    trainer = Trainer(detector, recipe, split, device)
+    schedule = Schedule.of(recipe, len(split.samples))
+    average = [each.detach().clone() for each in trainer.learned]
+    steps, done, smoothed_loss = 0, 0.0, 0.0
+    start = time.perf_counter()
+    while done < 1:
+        loss = trainer.step(schedule.rate(steps))
+        steps += 1
+        if not math.isfinite(loss):
+            raise EdgedetError(
+                f"Training diverged at step {steps}: the loss is {loss}. "
+                f"Try a --learning-rate below {recipe.learning_rate:g}."
+            )
+        if steps % AVERAGE_EVERY == 1:
+            with torch.no_grad():
+                weight = min(1.0, AVERAGE_EVERY / (AVERAGE_SPAN * steps))
+                torch._foreach_lerp_(average, trainer.learned, weight)
+        smoothed_loss += (loss - smoothed_loss) / min(steps, 50)
+        done = schedule.advance(steps, time.perf_counter() - start)
+        epoch = steps * recipe.batch / len(split.samples)
+        progress("Training", done, f"epoch {epoch:.1f}, loss {smoothed_loss:.2f}")
+    seconds = time.perf_counter() - start
+
+    with torch.no_grad():
+        torch._foreach_copy_(trainer.learned, average)
+    estimate_batch_norm(detector, split, recipe, trainer.frozen)
+    return Fitted(detector.eval(), steps, seconds)
+
+
+def _groups(detector: Detector, recipe: Recipe) -> list[dict[str, object]]:
+    """Pretrained weights move slower, and only weight matrices decay."""
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    for name, parameter in detector.named_parameters():
+        if parameter.requires_grad:
+            rate = BACKBONE_RATE if recipe.pretrained and name.startswith("backbone.") else 1.0
+            decay = WEIGHT_DECAY if parameter.ndim > 1 else 0.0
+            groups.setdefault((rate * recipe.learning_rate, decay), []).append(parameter)
+    return [
+        {"params": parameters, "peak_lr": rate, "weight_decay": decay}
+        for (rate, decay), parameters in groups.items()
+    ]
