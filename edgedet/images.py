@@ -1,5 +1,6 @@
 """Finding and decoding images. In memory, an image is uint8 RGB [H, W, 3]."""
 
+import os
 from pathlib import Path
 
 import cv2
@@ -12,20 +13,26 @@ Image = NDArray[np.uint8]
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 
-def find_images(folder: Path) -> list[Path]:
+def find_images(folder: Path, skip_folders_with: str | None = None) -> list[Path]:
     """The images in and below a folder, but not hidden ones such as macOS's `._a.jpg`."""
-    paths = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in IMAGE_SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    paths = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith(".")
+            and not (skip_folders_with and Path(parent, name, skip_folders_with).exists())
+        ]
+        paths += [
+            Path(parent, name)
+            for name in files
+            if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+        ]
     if not paths:
         raise InputError(
             f"{folder} holds no images. Give a folder with {', '.join(IMAGE_SUFFIXES)} files."
         )
-    return paths
+    return sorted(paths)
 
 
 def read_image(path: Path, upright: bool = True) -> Image:

@@ -68,3 +68,7 @@ class EngineManifest(Stored):
     int8_share: float
     calibrated_on: ImageSet | None
     files: dict[str, str] = Field(description="The SHA-256 of each of the runtime's files")
+
+    @property
+    def seen_images(self) -> list[ImageSet]:
+        return [each for each in (self.model.trained_on, self.calibrated_on) if each is not None]

@@ -13,9 +13,6 @@ from edgedet.manifest import ModelManifest
 from edgedet.postprocess import Detections, Floats, select
 from edgedet.preprocess import Placement, letterbox
 
-SHOWING_THRESHOLD = 0.25
-SCORING_THRESHOLD = 0.01
-
 
 class Runner(Protocol):
     """A loaded model, with an input buffer that it allocated once."""
@@ -35,21 +32,21 @@ class Predictor:
     score_threshold: float
 
     def __post_init__(self) -> None:
-        if not 0 <= self.score_threshold <= 1:
-            raise InputError(f"The score threshold is {self.score_threshold}. Give one from 0 to 1.")
+        require_threshold(self.score_threshold)
 
     @property
     def classes(self) -> list[str]:
         return self.model.classes
 
     def __call__(self, image: Image) -> Detections:
-        return next(self.stream([image]))
+        return next(self.stream([image]))[1]
 
-    def stream(self, images: Iterable[Image]) -> Iterator[Detections]:
+    def stream(self, images: Iterable[Image]) -> Iterator[tuple[Image, Detections]]:
+        """Each image with its detections, filling whole batches where the engine has them."""
         remaining = iter(images)
         while batch := list(islice(remaining, self.model.batch)):
             placements = self.preprocess(batch)
-            yield from self.postprocess(self.runner.run(), placements)
+            yield from zip(batch, self.postprocess(self.runner.run(), placements), strict=True)
 
     def preprocess(self, images: Sequence[Image]) -> list[Placement]:
         for image in images:
@@ -69,3 +66,8 @@ class Predictor:
             select(boxes, scores, placement, self.model.postprocessing, self.score_threshold)
             for boxes, scores, placement in zip(*outputs, placements, strict=False)
         ]
+
+
+def require_threshold(score_threshold: float) -> None:
+    if not 0 <= score_threshold <= 1:
+        raise InputError(f"The score threshold is {score_threshold}. Give one from 0 to 1.")

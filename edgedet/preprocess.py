@@ -30,7 +30,9 @@ class Placement:
         return np.array([x, y, x, y], np.float32)
 
     def to_original(self, boxes: NDArray[np.float32]) -> NDArray[np.float32]:
-        return np.minimum(np.maximum(boxes / self.scale, 0), np.array(self.original * 2, np.float32))
+        return np.minimum(
+            np.maximum(boxes / self.scale, 0), np.array(self.original * 2, np.float32)
+        )
 
 
 def letterbox(image: Image, canvas: Image, rule: Preprocessing) -> Placement:

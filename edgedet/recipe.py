@@ -13,11 +13,9 @@ from pydantic import (
 )
 from typing_extensions import Self
 
-from edgedet import catalog
+from edgedet import catalog, defaults
 from edgedet.errors import InputError, require_one_of
 from edgedet.records import Record
-
-DEFAULT_MINUTES = 5.0
 
 
 def _sides(size: Any) -> Any:
@@ -31,22 +29,22 @@ Size = Annotated[tuple[Side, Side], BeforeValidator(_sides)]
 
 
 class Recipe(Record):
-    backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    backbone: str = defaults.BACKBONE
     pretrained: bool = True
-    neck: Annotated[str, AfterValidator(catalog.NECKS.check)] = "fpn"
-    head: Annotated[str, AfterValidator(catalog.HEADS.check)] = "lite"
-    assigner: Annotated[str, AfterValidator(catalog.ASSIGNERS.check)] = "tal"
-    loss: Annotated[str, AfterValidator(catalog.LOSSES.check)] = "quality-focal"
-    width: Annotated[int, Field(ge=8, le=1024)] = 64
+    neck: Annotated[str, AfterValidator(catalog.NECKS.check)] = defaults.NECK
+    head: Annotated[str, AfterValidator(catalog.HEADS.check)] = defaults.HEAD
+    assigner: Annotated[str, AfterValidator(catalog.ASSIGNERS.check)] = defaults.ASSIGNER
+    loss: Annotated[str, AfterValidator(catalog.LOSSES.check)] = defaults.LOSS
+    width: Annotated[int, Field(ge=8, le=1024)] = defaults.WIDTH
     strides: tuple[int, ...] = (8, 16, 32)
-    size: Size = (320, 320)
+    size: Size = (defaults.SIZE, defaults.SIZE)
 
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     steps: PositiveInt | None = None
-    batch: Annotated[int, Field(ge=2, le=1024)] = 8
-    learning_rate: PositiveFloat = 2e-3
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    batch: Annotated[int, Field(ge=2, le=1024)] = defaults.BATCH
+    learning_rate: PositiveFloat = defaults.LEARNING_RATE
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = defaults.SEED
 
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:
@@ -65,7 +63,9 @@ class Recipe(Record):
         except ValidationError as error:
             problem = error.errors()[0]
             name = problem["loc"][0]
-            raise InputError(f"{options[str(name)]!r} is no valid {name}. {problem['msg']}.") from error
+            raise InputError(
+                f"{options[str(name)]!r} is no valid {name}. {problem['msg']}."
+            ) from error
 
     def but(self, **changes: Any) -> Self:
         return self.of(**{**self.model_dump(), **changes})

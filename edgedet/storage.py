@@ -108,10 +108,17 @@ def _scratch(
         raise InputError(
             f"Cannot write to {home} ({error.strerror}). Choose another place with --out."
         ) from error
+    is_kept = False
     try:
         yield scratch, destination
+    except BaseException as error:
+        if keep_unfinished and files_in(scratch):
+            is_kept = True
+            # What add_note does from Python 3.11 on.
+            vars(error).setdefault("__notes__", []).append(f"What was finished is in {scratch}.")
+        raise
     finally:
-        if not (keep_unfinished and files_in(scratch)):
+        if not is_kept:
             shutil.rmtree(scratch, ignore_errors=True)
         with suppress(OSError):
             for folder in created:

@@ -134,7 +134,9 @@ def _class_names(documents: list[_Document]) -> list[str]:
     return [name for name in names if name in used or name not in parents]
 
 
-def _as_split(dataset: str, split: str, file: Path, document: _Document, classes: list[str]) -> Split:
+def _as_split(
+    dataset: str, split: str, file: Path, document: _Document, classes: list[str]
+) -> Split:
     index_of = {name: index for index, name in enumerate(classes)}
     name_of = {category["id"]: category["name"] for category in document["categories"]}
     boxes_of = defaultdict(list)
@@ -154,7 +156,9 @@ def _as_split(dataset: str, split: str, file: Path, document: _Document, classes
                 ),
                 xywh=np.array([box["bbox"] for box in boxes], np.float64).reshape(-1, 4),
                 labels=np.array([index_of[name_of[box["category_id"]]] for box in boxes], np.intp),
-                areas=np.array([box.get("area") or box["bbox"][2] * box["bbox"][3] for box in boxes]),
+                areas=np.array(
+                    [box.get("area") or box["bbox"][2] * box["bbox"][3] for box in boxes]
+                ),
                 crowds=np.array([bool(box.get("iscrowd")) for box in boxes], bool),
             )
         )

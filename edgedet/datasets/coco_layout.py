@@ -88,7 +88,9 @@ def _image_folders(file: Path, split: str) -> list[Path]:
     ]
     within = [folder / "images" for folder in named]
     in_annotations = here.resolve().name.lower() == "annotations"
-    return [*named, *within, *bases] if in_annotations else [*bases[:3], *named, *within, *bases[3:]]
+    return (
+        [*named, *within, *bases] if in_annotations else [*bases[:3], *named, *within, *bases[3:]]
+    )
 
 
 def _may_be_coco(path: Path) -> bool:

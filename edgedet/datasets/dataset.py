@@ -101,6 +101,12 @@ class Dataset:
             return self.validation()
         return self._main
 
+    def fingerprints_within(self, split: Split) -> set[str]:
+        """Those of a split, and of the training part if that was cut from it."""
+        is_cut = not self._has_both and split is self._main and len(split.samples) > 1
+        parts = [split, self.training()] if is_cut else [split]
+        return {each.describe().fingerprint for each in parts}
+
     def require_known_to(self, model_classes: Sequence[str]) -> None:
         unknown = [name for name in self.classes if name not in set(model_classes)]
         if unknown:

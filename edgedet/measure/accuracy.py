@@ -39,21 +39,35 @@ def detect_all(predictor: Predictor, split: Split, progress: Progress) -> list[D
     renumbered = np.array([index_of.get(name, -1) for name in predictor.classes])
     images = (sample.read() for sample in track(split.samples, "Scoring", progress))
     found = []
-    for each in predictor.stream(images):
+    for _, each in predictor.stream(images):
         known = renumbered[each.labels] >= 0
-        found.append(Detections(each.boxes[known], each.scores[known], renumbered[each.labels][known]))
+        found.append(
+            Detections(each.boxes[known], each.scores[known], renumbered[each.labels][known])
+        )
     return found
 
 
 def score(split: Split, found: Sequence[Detections]) -> Accuracy:
     # COCO breaks ties between scores by image id. Ranks keep that order for any kind of id.
-    ids = sorted((sample.id for sample in split.samples), key=lambda id_: (isinstance(id_, str), id_))
+    ids = sorted(
+        (sample.id for sample in split.samples), key=lambda id_: (isinstance(id_, str), id_)
+    )
     rank = {id_: number for number, id_ in enumerate(ids, 1)}
     annotations = [
-        {"image_id": rank[sample.id], "category_id": label + 1, "bbox": box, "area": area, "iscrowd": int(crowd)}
+        {
+            "image_id": rank[sample.id],
+            "category_id": label + 1,
+            "bbox": box,
+            "area": area,
+            "iscrowd": int(crowd),
+        }
         for sample in split.samples
         for box, label, area, crowd in zip(
-            sample.xywh.tolist(), sample.labels.tolist(), sample.areas.tolist(), sample.crowds, strict=True
+            sample.xywh.tolist(),
+            sample.labels.tolist(),
+            sample.areas.tolist(),
+            sample.crowds,
+            strict=True,
         )
     ]
     truth = COCO(
@@ -65,7 +79,12 @@ def score(split: Split, found: Sequence[Detections]) -> Accuracy:
     )
     rows = [
         np.column_stack(
-            [np.full(len(each.scores), rank[sample.id]), to_xywh(each.boxes), each.scores, each.labels + 1]
+            [
+                np.full(len(each.scores), rank[sample.id]),
+                to_xywh(each.boxes),
+                each.scores,
+                each.labels + 1,
+            ]
         )
         for sample, each in zip(split.samples, found, strict=True)
     ]
@@ -80,7 +99,12 @@ def score(split: Split, found: Sequence[Detections]) -> Accuracy:
 def coco_results(split: Split, found: Sequence[Detections]) -> Results:
     """Detections in COCO's results format, with the dataset's own ids."""
     return [
-        {"image_id": sample.id, "category_id": split.category_ids[label], "bbox": box, "score": confidence}
+        {
+            "image_id": sample.id,
+            "category_id": split.category_ids[label],
+            "bbox": box,
+            "score": confidence,
+        }
         for sample, each in zip(split.samples, found, strict=True)
         for box, confidence, label in zip(
             to_xywh(each.boxes).tolist(), each.scores.tolist(), each.labels.tolist(), strict=True

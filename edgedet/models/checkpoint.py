@@ -11,7 +11,9 @@ from edgedet.models.detector import Detector
 
 
 def save_checkpoint(detector: Detector, manifest: CheckpointManifest, path: Path) -> None:
-    tensors = {name: each.cpu().contiguous().clone() for name, each in detector.state_dict().items()}
+    tensors = {
+        name: each.cpu().contiguous().clone() for name, each in detector.state_dict().items()
+    }
     path.write_bytes(save(tensors, {METADATA_KEY: manifest.model_dump_json()}))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from edgedet import catalog
 from edgedet.manifest import CheckpointManifest, ModelManifest, Postprocessing, Preprocessing
@@ -57,15 +58,16 @@ class Deployed(nn.Module):
 
 
 class _Normalise(nn.Module):
-    scale: Tensor
-    shift: Tensor
+    mean: Tensor
+    variance: Tensor
 
     def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
-        means, deviations = (torch.tensor(each).float().view(1, 3, 1, 1) for each in (mean, std))
-        self.register_buffer("scale", 1 / (255 * deviations))
-        self.register_buffer("shift", -means / deviations)
+        self.register_buffer("mean", 255 * torch.tensor(mean).float())
+        self.register_buffer("variance", (255 * torch.tensor(std).float()) ** 2)
 
     def forward(self, images: Tensor) -> Tensor:
         # TensorRT accepts uint8 only if the cast comes before the transpose.
-        return images.float().permute(0, 3, 1, 2) * self.scale + self.shift
+        planes = images.float().permute(0, 3, 1, 2)
+        # One operator, which runtimes do several times faster than a Sub and a Div.
+        return functional.batch_norm(planes, self.mean, self.variance)

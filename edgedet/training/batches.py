@@ -52,7 +52,9 @@ class Batches(Dataset[Batch]):
         """The epoch's next image, joined by random others if the view is a mosaic."""
         total = len(self.samples)
         epoch, place = divmod(position, total)
-        indices = iter([_order(self.recipe.seed, epoch, total)[place], *rng.integers(total, size=3)])
+        indices = iter(
+            [_order(self.recipe.seed, epoch, total)[place], *rng.integers(total, size=3)]
+        )
         return training_view(lambda: self._load(next(indices)), self.crop, self.pad_value, rng)
 
     def _load(self, index: int) -> Labelled:

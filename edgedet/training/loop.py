@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from torch import Tensor, nn
@@ -18,12 +19,13 @@ from edgedet.training.device import Device
 from edgedet.training.schedule import Schedule
 from edgedet.training.statistics import estimate_batch_norm
 
-BACKBONE_RATE = 0.4
+BACKBONE_RATE = 0.1
 WEIGHT_DECAY = 0.05
 GRADIENT_NORM = 10.0
 AVERAGE_EVERY = 4
 # The average reaches back over about this share of the steps so far.
 AVERAGE_SPAN = 0.05
+STATISTICS_BATCHES = 64
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,8 @@ class Trainer:
 
     def __init__(self, detector: Detector, recipe: Recipe, split: Split, device: Device) -> None:
         self.detector = detector.to(device.torch_device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self.recipe, self.device = recipe, device
-        self.frozen = detector.backbone.stem() if recipe.pretrained else []
-        for layer in self.frozen:
+        self.device = device
+        for layer in detector.backbone.stem() if recipe.pretrained else []:
             layer.eval().requires_grad_(False)
         crop = recipe.size if detector.backbone.has_fixed_size else crop_size(split, recipe.size)
         self.batches = stream(split, recipe, crop, device)
@@ -96,8 +97,10 @@ def fit(
 
     with torch.no_grad():
         torch._foreach_copy_(trainer.learned, average)
-    estimate_batch_norm(detector, split, recipe, trainer.frozen)
-    return Fitted(detector.eval(), steps, seconds)
+    # On augmented batches, as in training: plain padded images cost 0.02 mAP on aquarium.
+    batches = islice(trainer.batches, min(steps, STATISTICS_BATCHES))
+    estimate_batch_norm(detector, (images for images, _ in batches))
+    return Fitted(detector, steps, seconds)
 
 
 def _groups(detector: Detector, recipe: Recipe) -> list[dict[str, object]]:

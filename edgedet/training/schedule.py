@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from edgedet.recipe import DEFAULT_MINUTES, Recipe
+from edgedet import defaults
+from edgedet.recipe import Recipe
 
 WARM_UP_STEPS = 50
 FINAL_RATE = 0.02
@@ -23,7 +24,7 @@ class Schedule:
     @classmethod
     def of(cls, recipe: Recipe, images: int) -> "Schedule":
         steps = math.ceil(recipe.epochs * images / recipe.batch) if recipe.epochs else recipe.steps
-        return cls(steps, 60 * (recipe.minutes or DEFAULT_MINUTES))
+        return cls(steps, 60 * (recipe.minutes or defaults.MINUTES))
 
     def advance(self, steps_done: int, elapsed: float) -> float:
         """The share of the run that is over."""

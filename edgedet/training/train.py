@@ -9,14 +9,15 @@ import torch
 from typing_extensions import Unpack
 
 from edgedet.datasets.dataset import Dataset
-from edgedet.datasets.source import Data, generated_images, open_dataset
+from edgedet.datasets.source import Data, open_dataset
+from edgedet.defaults import SCORING_THRESHOLD
 from edgedet.errors import InputError
 from edgedet.manifest import CheckpointManifest, ImageSet
 from edgedet.measure.accuracy import Accuracy, detect_all, score
 from edgedet.models.checkpoint import read_manifest, save_checkpoint
 from edgedet.models.detector import Detector
 from edgedet.models.runner import TorchRunner
-from edgedet.predictor import SCORING_THRESHOLD, Predictor
+from edgedet.predictor import Predictor
 from edgedet.progress import Progress, silent
 from edgedet.recipe import Recipe, RecipeOptions
 from edgedet.records import Record
@@ -65,12 +66,19 @@ class Workshop:
         self.training, self.validation = dataset.training(), dataset.validation()
         self.training.require_boxes()
         self.validation.require_boxes()
+        self._unchecked = [self.validation, self.training]
+
+    def check_images(self, progress: Progress) -> None:
+        while self._unchecked:
+            self._unchecked.pop().require_readable(progress)
 
     def train(self, recipe: Recipe, out: PathLike | None, progress: Progress) -> Trained:
         default = Path("checkpoints", f"{slug(self.dataset.name)}-{recipe.label}.safetensors")
-        with new_file(out, default, opens_with(read_manifest)) as draft, self._start(recipe) as detector:
-            self.training.require_readable(progress)
-            self.validation.require_readable(progress)
+        with (
+            new_file(out, default, opens_with(read_manifest)) as draft,
+            self._start(recipe) as detector,
+        ):
+            self.check_images(progress)
             fitted = fit(detector, recipe, self.training, self.device, progress)
             manifest = CheckpointManifest(
                 recipe=recipe.in_steps(fitted.steps),
@@ -124,7 +132,8 @@ def save_untrained(recipe: Recipe, classes: list[str], out: PathLike) -> None:
             # Simplifying would fold away layers that start at exactly zero or one.
             for parameter in detector.parameters():
                 parameter += 0.01 * torch.randn_like(parameter)
-        estimate_batch_norm(detector, generated_images(recipe.batch), recipe)
+        noise = torch.randint(256, (2, *recipe.size[::-1], 3), dtype=torch.uint8)
+        estimate_batch_norm(detector, [noise])
         manifest = CheckpointManifest(recipe=recipe, classes=classes, trained_on=None)
         save_checkpoint(detector, manifest, draft.path)
 

@@ -56,7 +56,9 @@ class _Decoder(nn.Module):
         self.strides = strides
 
     def forward(self, maps: list[tuple[Tensor, Tensor]]) -> Predictions:
-        logits, distances = (torch.cat([_rows(each) for each in kind], 1) for kind in zip(*maps, strict=True))
+        logits, distances = (
+            torch.cat([_rows(each) for each in kind], 1) for kind in zip(*maps, strict=True)
+        )
         grids = [_grid(each, stride) for (each, _), stride in zip(maps, self.strides, strict=True)]
         centres, outward = (torch.cat(kind) for kind in zip(*grids, strict=True))
         reach = outward * DISTANCE_UNIT

@@ -1,0 +1,150 @@
+"""What goes to stdout: each command's record, for people or as JSON."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from shlex import quote
+from typing import TYPE_CHECKING
+
+from pydantic_core import to_jsonable_python
+from rich import box
+from rich.table import Table
+
+from edgedet.catalog import Parts
+from edgedet.cli.terminal import plain_console
+
+if TYPE_CHECKING:
+    from edgedet.deploy.build import Built
+    from edgedet.deploy.predict import Predicted
+    from edgedet.measure.accuracy import Accuracy
+    from edgedet.measure.profiler import SavedProfile
+    from edgedet.models.export import Exported
+    from edgedet.reporting.report import Report
+    from edgedet.training.train import Trained
+
+
+def as_json(result: object) -> None:
+    print(json.dumps(to_jsonable_python(result)))
+
+
+def parts(result: Parts) -> None:
+    grid = Table.grid("", "", "", padding=(0, 2))
+    grid.columns[0].style, grid.columns[1].style = "dim", "bold"
+    for group, summaries in result.summaries.items():
+        for index, (name, summary) in enumerate(summaries.items()):
+            grid.add_row("" if index else group, name, summary)
+    plain_console().print(grid)
+
+
+def trained(result: Trained) -> None:
+    images = result.validated_on
+    _facts(
+        {
+            "Trained": f"{result.steps} steps on {result.device}, "
+            f"{result.images_per_second:.0f} images/s",
+            "Scored on": f"{images.dataset} {images.split} ({images.images} images)",
+            "Accuracy": _scores(result.accuracy),
+            "Checkpoint": result.checkpoint,
+            "Next": f"edgedet export {quote(str(result.checkpoint))}",
+        }
+    )
+
+
+def exported(result: Exported) -> None:
+    _facts(
+        {
+            "Checked": f"within {result.box_error:.1g} px of PyTorch's boxes "
+            f"and {result.score_error:.1g} of its scores",
+            "ONNX": result.onnx,
+            "Next": f"edgedet build-engine {quote(str(result.onnx))}",
+        }
+    )
+
+
+def built(result: Built) -> None:
+    facts: dict[str, object] = {
+        "Built": f"{result.runtime} {result.precision}, for {result.manifest.device}"
+    }
+    if images := result.manifest.calibrated_on:
+        facts["INT8"] = (
+            f"{result.int8_share:.1%} of multiply-adds, calibrated on {images.dataset} {images.split}"
+        )
+    _facts(facts | {"Engine": result.engine})
+
+
+def profiled(result: SavedProfile) -> None:
+    from edgedet.reporting.table import conditions
+
+    table = _table(["Latency, ms", "p50", "p90", "p99"], name_columns=1)
+    for stage in ("preprocess", "engine", "postprocess", "total"):
+        if timed := getattr(result.latency_ms, stage):
+            table.add_row(stage, *(f"{value:.3f}" for _, value in timed))
+    plain_console().print(table)
+    accuracy = _scores(result.accuracy) if result.accuracy else "not measured"
+    _facts({"Accuracy": accuracy, **conditions([result]), "Profile": result.file})
+    _notes(result.notes)
+
+
+def predicted(result: Predicted) -> None:
+    counts = Counter(found.class_name for each in result.predictions for found in each.detections)
+    _facts(
+        {
+            "Images" if result.predictions[0].frame is None else "Frames": len(result.predictions),
+            "Found": ", ".join(f"{count} {name}" for name, count in counts.most_common())
+            or "nothing",
+            "Drawn in": result.folder,
+        }
+    )
+
+
+def report(result: Report) -> None:
+    from edgedet.reporting.table import conditions, tabulate, verdict
+
+    cells = tabulate(result.rows)
+    table = _table(cells.headings, cells.name_columns)
+    for row, texts in zip(result.rows, cells.rows, strict=True):
+        table.add_row(*texts, style="bold green" if row is result.recommendation else None)
+    console = plain_console()
+    console.print(table)
+    console.print(verdict(cells, result.rows, result.recommendation), style="bold", end="\n\n")
+    _notes(result.notes)
+    facts: dict[str, object] = {**conditions(result.rows), "Page": result.report}
+    if result.plot:
+        facts["Plot"] = result.plot
+    if result.recommendation and result.recommendation.engine.is_dir():
+        facts["Engine"] = result.recommendation.engine
+    _facts(facts)
+
+
+def _table(headings: list[str], name_columns: int) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        table.add_column(
+            heading, justify="left" if index < name_columns else "right", overflow="fold"
+        )
+    return table
+
+
+def _facts(facts: Mapping[str, object]) -> None:
+    console, width = plain_console(), max(map(len, facts)) + 2
+    for name, value in facts.items():
+        console.print(name.ljust(width), style="dim", end="")
+        console.print(str(value), soft_wrap=True)
+
+
+def _notes(notes: list[str]) -> None:
+    for note in notes:
+        plain_console().print(note, style="yellow", soft_wrap=True)
+
+
+def _scores(accuracy: Accuracy) -> str:
+    scores = {
+        "mAP": accuracy.map,
+        "AP50": accuracy.map50,
+        "small": accuracy.small,
+        "medium": accuracy.medium,
+        "large": accuracy.large,
+    }
+    return ", ".join(f"{name} {value:.3f}" for name, value in scores.items() if value is not None)

@@ -1,0 +1,19 @@
+"""Defaults that the command line shows in its help, where it may import nothing heavy."""
+
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+NECK = "fpn"
+HEAD = "lite"
+ASSIGNER = "tal"
+LOSS = "quality-focal"
+WIDTH = 64
+SIZE = 320
+
+MINUTES = 5.0
+BATCH = 8
+LEARNING_RATE = 2e-3
+SEED = 0
+
+PRECISION = "fp32"
+PRECISIONS = "fp32,int8"
+SHOWING_THRESHOLD = 0.25
+SCORING_THRESHOLD = 0.01

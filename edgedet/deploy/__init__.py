@@ -1,0 +1,1 @@
+"""Everything from an ONNX file onwards. None of it needs torch."""

@@ -1,0 +1,86 @@
+"""edgedet's ONNX files: their contract, their stages and their arithmetic."""
+
+import math
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from edgedet.errors import InputError
+from edgedet.manifest import METADATA_KEY, ModelManifest
+
+OPSET = 19
+IR_VERSION = 9
+INPUT = "images"
+OUTPUTS = ("boxes", "scores")
+STAGES = ("input", "backbone", "neck", "head", "decode")
+# Pixel coordinates and scores need more digits than FP16 or INT8 have.
+FULL_PRECISION_STAGES = ("input", "decode")
+WEIGHTED_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+
+
+def read_model(path: Path) -> tuple[onnx.ModelProto, ModelManifest]:
+    if not path.is_file():
+        raise InputError(f"There is no ONNX file at {path}. {ModelManifest.remedy}")
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+    except DecodeError as error:
+        raise InputError(f"{path} is cut off or not ONNX. {ModelManifest.remedy}") from error
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    return model, ModelManifest.parse(metadata.get(METADATA_KEY, "{}"), path)
+
+
+def stage_of(node: onnx.NodeProto) -> str | None:
+    """Nodes are named `stage/...`, since runtimes report fused layers by node name."""
+    stage = node.name.partition("/")[0]
+    return stage if stage in STAGES else None
+
+
+def label_stages(graph: onnx.GraphProto) -> None:
+    """Name every node. One that a rewrite added joins the stage of a node that it feeds."""
+    reader_stage = dict.fromkeys(OUTPUTS, STAGES[-1])
+    for index, node in reversed(list(enumerate(graph.node))):
+        stage = stage_of(node) or min(
+            (reader_stage.get(name, STAGES[-1]) for name in node.output), key=STAGES.index
+        )
+        node.name = f"{stage}/{node.op_type}_{index}"
+        reader_stage.update(dict.fromkeys(node.input, stage))
+
+
+def drop_unused_constants(graph: onnx.GraphProto) -> None:
+    used = {name for node in graph.node for name in node.input}
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in used:
+            del graph.initializer[index]
+
+
+def tensor_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    constants = [
+        onnx.helper.make_tensor_value_info(each.name, each.data_type, each.dims)
+        for each in graph.initializer
+    ]
+    values = [*graph.input, *graph.value_info, *graph.output, *constants]
+    return {value.name: value.type.tensor_type for value in values}
+
+
+def count_multiply_adds(model: onnx.ModelProto) -> tuple[int, int]:
+    """Those of a whole batch, and how many of them have both operands quantized."""
+    types = tensor_types(model)
+    quantized = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
+    total = in_int8 = 0
+    for node in model.graph.node:
+        if node.op_type in WEIGHTED_OPS:
+            data, weights, result = (
+                [dim.dim_value for dim in types[name].shape.dim]
+                for name in (*node.input[:2], node.output[0])
+            )
+            count = {
+                "Conv": math.prod(result) * math.prod(weights[1:]),
+                "ConvTranspose": math.prod(data) * math.prod(weights[1:]),
+                "Gemm": math.prod(data) * result[-1],
+                "MatMul": math.prod(result) * data[-1],
+            }[node.op_type]
+            total += count
+            in_int8 += count * quantized.issuperset(node.input[:2])
+    return total, in_int8

@@ -1,0 +1,81 @@
+"""A profile: one engine's measurements, and the conditions that they were taken under."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from pydantic import AwareDatetime
+from typing_extensions import Self
+
+from edgedet.host import Host
+from edgedet.manifest import EngineManifest, ImageSet
+from edgedet.measure.accuracy import Accuracy
+from edgedet.records import Record, Stored
+
+
+class Percentiles(Record):
+    p50: float
+    p90: float
+    p99: float
+
+    @classmethod
+    def of(cls, samples: Sequence[float]) -> "Percentiles":
+        p50, p90, p99 = np.percentile(samples, [50, 90, 99])
+        return cls(p50=p50, p90=p90, p99=p99)
+
+
+class Latency(Record):
+    """Per call. An untrained engine has only `engine`: its detections would mean nothing."""
+
+    engine: Percentiles
+    preprocess: Percentiles | None = None
+    postprocess: Percentiles | None = None
+    total: Percentiles | None = None
+
+
+class Conditions(Record):
+    images: ImageSet
+    images_are_stand_ins: bool
+    score_threshold: float
+    threads: int
+    runtime_version: str
+    edgedet_version: str
+    # Engines that were timed in interleaved rounds share this instant.
+    started: AwareDatetime
+
+
+class Profile(Stored):
+    remedy = "Make one with `edgedet profile`."
+    format: str = "edgedet-profile"
+    engine: Path
+    neck: str
+    runtime: str
+    precision: str
+    device: str
+    latency_ms: Latency
+    accuracy: Accuracy | None
+    notes: list[str]
+    protocol: Conditions
+    host: Host
+    manifest: EngineManifest
+    # By stage, then round, then call.
+    timings_ms: dict[str, list[list[float]]]
+
+    def write(self, path: Path, home: Path | None = None) -> None:
+        """`home` is the folder that the file will end up in, if not the one it is written to."""
+        engine = _seen_from(home or path.parent, self.engine)
+        Stored.write(self.model_copy(update={"engine": engine}), path)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        stored = super().read(path)
+        engine = Path(os.path.normpath(path.parent / stored.engine))
+        return stored.model_copy(update={"engine": engine}) if engine.is_dir() else stored
+
+
+def _seen_from(folder: Path, engine: Path) -> Path:
+    """A path that is safe to publish: relative if the engine is near, or else only its name."""
+    folder, engine = folder.resolve(), engine.resolve()
+    is_near = folder in engine.parents[:2] or folder.parent in engine.parents[:2]
+    return Path(os.path.relpath(engine, folder) if is_near else engine.name)

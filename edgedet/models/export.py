@@ -1,0 +1,142 @@
+"""`export`: from a checkpoint to a simplified ONNX file that is known to match it."""
+
+import ast
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+import onnxsim
+import torch
+
+from edgedet import graph
+from edgedet.datasets.source import generated_images
+from edgedet.defaults import SCORING_THRESHOLD
+from edgedet.errors import EdgedetError, InputError, gist
+from edgedet.manifest import METADATA_KEY, ModelManifest
+from edgedet.models.checkpoint import load_weights, read_manifest
+from edgedet.models.detector import Deployed, Detector
+from edgedet.models.runner import TorchRunner
+from edgedet.predictor import Predictor, Runner
+from edgedet.preprocess import blank_batch
+from edgedet.progress import Progress, silent
+from edgedet.quiet import quietly
+from edgedet.recipe import size_label
+from edgedet.records import Record
+from edgedet.runtimes.onnxruntime import Session
+from edgedet.storage import PathLike, new_file, opens_with
+
+BOX_TOLERANCE = 0.05  # pixels
+SCORE_TOLERANCE = 1e-3
+LARGEST_BATCH = 256
+
+
+class Exported(Record):
+    onnx: Path
+    box_error: float
+    score_error: float
+    manifest: ModelManifest
+
+
+def export(
+    checkpoint: PathLike,
+    *,
+    size: int | str | tuple[int, int] | None = None,
+    batch: int = 1,
+    out: PathLike | None = None,
+    progress: Progress = silent,
+) -> Exported:
+    """Write a checkpoint as ONNX, by default beside it and at the size it was trained at."""
+    if not 1 <= batch <= LARGEST_BATCH:
+        raise InputError(f"A batch of {batch} cannot be exported. Give 1 to {LARGEST_BATCH}.")
+    source = Path(checkpoint)
+    trained = read_manifest(source)
+    resized = trained.model_copy(
+        update={"recipe": trained.recipe.but(size=size or trained.recipe.size)}
+    )
+    suffix = "" if resized == trained else f"-at-{size_label(resized.recipe.size)}"
+    default = source.with_name(f"{source.stem}{suffix}.onnx")
+
+    with new_file(out, default, opens_with(graph.read_model)) as draft:
+        progress("Exporting", 0.0)
+        detector = load_weights(source, resized)
+        manifest = detector.describe(resized, batch)
+        model = _to_onnx(detector, manifest).SerializeToString()
+        box_error, score_error = largest_errors(
+            TorchRunner(detector, manifest), Session(model, manifest), manifest
+        )
+        if not (box_error <= BOX_TOLERANCE and score_error <= SCORE_TOLERANCE):
+            raise EdgedetError(
+                f"The ONNX graph differs from PyTorch by {box_error:.3g} px in boxes and "
+                f"{score_error:.3g} in scores, so it was not written. Try another backbone or size."
+            )
+        draft.path.write_bytes(model)
+        progress("Exporting", 1.0)
+    return Exported(
+        onnx=draft.destination, box_error=box_error, score_error=score_error, manifest=manifest
+    )
+
+
+def largest_errors(reference: Runner, other: Runner, model: ModelManifest) -> tuple[float, float]:
+    """In boxes and in scores, on non-square images, which show up swapped axes."""
+    images = [
+        np.asarray(cv2.resize(image, (500, 300)), np.uint8)
+        for image in generated_images(model.batch).images()
+    ]
+    outputs = []
+    for runner in (reference, other):
+        Predictor(runner, model, SCORING_THRESHOLD).preprocess(images)
+        outputs.append(runner.run())
+    boxes, scores = (float(np.abs(a - b).max()) for a, b in zip(*outputs, strict=True))
+    return boxes, scores
+
+
+def _to_onnx(detector: Detector, manifest: ModelManifest) -> onnx.ModelProto:
+    example = torch.from_numpy(blank_batch(manifest.batch, manifest.preprocessing))
+    try:
+        with quietly():
+            program = torch.onnx.export(
+                Deployed(detector).eval(),
+                (example,),
+                input_names=[graph.INPUT],
+                output_names=graph.OUTPUTS,
+                opset_version=graph.OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise EdgedetError(
+            f"PyTorch cannot export this detector ({gist(error.__cause__ or error)}). "
+            "Try another backbone."
+        ) from error
+    assert program is not None
+    model = program.model_proto
+    for index, node in enumerate(model.graph.node):
+        node.name = f"{_scope(node)}/{index}"
+    model.ir_version = graph.IR_VERSION
+    model, _ = onnxsim.simplify(model)
+    graph.label_stages(model.graph)
+
+    # The exporter's notes hold stack traces, and with them this machine's paths.
+    parts = model.graph
+    for part in (
+        model,
+        parts,
+        *parts.node,
+        *parts.input,
+        *parts.output,
+        *parts.value_info,
+        *parts.initializer,
+    ):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    model.metadata_props.add(key=METADATA_KEY, value=manifest.model_dump_json())
+    onnx.checker.check_model(model, full_check=True)
+    return model
+
+
+def _scope(node: onnx.NodeProto) -> str:
+    """The child of the detector that a node was traced in, if any."""
+    notes = {entry.key: entry.value for entry in node.metadata_props}
+    scopes = ast.literal_eval(notes.get("pkg.torch.onnx.name_scopes", "[]"))
+    return next((scope.split(".")[1] for scope in scopes if scope.startswith("detector.")), "")

@@ -1,0 +1,1 @@
+"""From profiles to a table, a plot and a page."""

@@ -1,0 +1,120 @@
+"""`report`: saved profiles, side by side."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from edgedet.catalog import NECKS, PRECISIONS
+from edgedet.errors import InputError, require_one_of
+from edgedet.measure.record import Profile
+from edgedet.progress import Progress, silent, track
+from edgedet.records import Record
+from edgedet.reporting.page import MARK, page
+from edgedet.reporting.plot import CREATOR, IMAGE_FORMATS
+from edgedet.reporting.plot import plot as draw_plot
+from edgedet.reporting.table import tabulate
+from edgedet.storage import PathLike, new_file
+
+# Rows that differ in one of these are not a fair contest.
+_SHOULD_AGREE: dict[str, Callable[[Profile], object]] = {
+    "devices": lambda row: row.device,
+    "images": lambda row: row.protocol.images.fingerprint,
+    "score thresholds": lambda row: row.protocol.score_threshold,
+}
+
+
+class Report(Record):
+    rows: list[Profile]
+    recommendation: Profile | None
+    report: Path
+    plot: Path | None
+    notes: list[str]
+
+
+def report(
+    profiles: PathLike | Sequence[PathLike],
+    *,
+    out: PathLike | None = None,
+    plot: PathLike | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """Gather profiles, or folders of them, into a page. `plot` also saves the plot as an image."""
+    sources = [profiles] if isinstance(profiles, str | os.PathLike) else profiles
+    files = {path.resolve(): path for source in sources for path in _profile_files(Path(source))}
+    if not files:
+        raise InputError(f"There are no profiles to report on. {Profile.remedy}")
+    rows = map(Profile.read, track(list(files.values()), "Reading profiles", progress))
+    return write_report(sorted(rows, key=_catalog_order), out, plot)
+
+
+def write_report(
+    rows: Sequence[Profile], out: PathLike | None, plot: PathLike | None, notes: Iterable[str] = ()
+) -> Report:
+    best, notes = recommend(rows), [*notes, *_caveats(rows)]
+    with ExitStack() as results:
+        default = Path("reports", "report.html")
+        html = results.enter_context(new_file(out, default, _holds(MARK.encode())))
+        html.path.write_bytes(page(rows, best, notes))
+        if plot is not None:
+            kind = require_one_of("plot format", Path(plot).suffix[1:].lower(), IMAGE_FORMATS)
+            image = results.enter_context(new_file(plot, Path(plot), _holds(CREATOR.encode())))
+            image.path.write_bytes(draw_plot(rows, tabulate(rows), best, kind))
+    return Report(
+        rows=list(rows),
+        recommendation=best,
+        report=html.destination,
+        plot=None if plot is None else Path(plot),
+        notes=notes,
+    )
+
+
+def recommend(rows: Sequence[Profile]) -> Profile | None:
+    """The row with the best mAP; of equals, the faster."""
+    ranked = [
+        (-row.accuracy.map, row.latency_ms.engine.p50, index)
+        for index, row in enumerate(rows)
+        if row.accuracy is not None
+    ]
+    return rows[min(ranked)[-1]] if ranked else None
+
+
+def _caveats(rows: Sequence[Profile]) -> Iterator[str]:
+    for things, trait in _SHOULD_AGREE.items():
+        if len(set(map(trait, rows))) > 1:
+            yield f"These rows were measured with different {things}, so they do not compare."
+    if len({row.protocol.started for row in rows}) > 1:
+        yield "These rows were not timed together, so some of their gaps may be the machine's drift."
+    table = tabulate(rows)
+    for index, row in enumerate(rows):
+        yield from (f"{table.name(index)}: {note}" for note in row.notes)
+
+
+def _catalog_order(row: Profile) -> tuple[int, str, int]:
+    necks = [*NECKS.parts, row.neck]
+    return necks.index(row.neck), row.runtime, PRECISIONS.index(row.precision)
+
+
+def _profile_files(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    found = [path for path in sorted(source.rglob("*.json")) if _may_be_profile(path)]
+    if not found:
+        raise InputError(f"{source} holds no profiles. {Profile.remedy}")
+    return found
+
+
+def _may_be_profile(path: Path) -> bool:
+    """Other JSON is passed over. A file that is cut off is not, so that no row goes missing."""
+    if path.name.startswith("."):
+        return False
+    try:
+        fields = json.loads(path.read_bytes())
+    except ValueError:
+        return True
+    return isinstance(fields, dict) and fields.get("format") == Profile.format_name()
+
+
+def _holds(mark: bytes) -> Callable[[Path], bool]:
+    return lambda path: mark in path.read_bytes()

@@ -1,0 +1,88 @@
+"""OpenVINO, on the CPU."""
+
+from pathlib import Path
+
+import onnx
+import openvino
+
+from edgedet.errors import EdgedetError, InputError, gist
+from edgedet.graph import INPUT, OUTPUTS
+from edgedet.host import this_host
+from edgedet.manifest import EngineManifest
+from edgedet.postprocess import Floats
+from edgedet.runtimes import Int8Layout
+
+FILE = "model.xml"
+DEVICE = "CPU"
+
+
+class OpenVino:
+    version: str = openvino.__version__.partition("-")[0]
+    precisions = ("fp32", "bf16", "int8")
+    int8_layout = Int8Layout(
+        other_ops=("Add", "MaxPool", "Resize"), symmetric=False, whole_operators=False
+    )
+
+    def __init__(self) -> None:
+        self._core = openvino.Core()
+
+    def require_build(self, precision: str) -> None:
+        native = self._core.get_property(DEVICE, "OPTIMIZATION_CAPABILITIES")
+        if precision.upper() not in native:
+            raise InputError(
+                f"OpenVINO has no native {precision} kernels for this CPU. Use another precision."
+            )
+
+    def require_run(self) -> None:
+        """Any CPU will do."""
+
+    def build(self, model: onnx.ModelProto, precision: str, folder: Path) -> str:
+        try:
+            converted = self._core.read_model(model.SerializeToString())
+            openvino.save_model(converted, folder / FILE, compress_to_fp16=False)
+        except (RuntimeError, openvino.frontend.OpConversionFailure) as error:
+            raise EdgedetError(
+                f"OpenVINO cannot convert this model ({gist(error)}). Try --runtime onnxruntime."
+            ) from error
+        self._compile(folder, precision, this_host().cores)
+        return this_host().cpu
+
+    def open(self, folder: Path, manifest: EngineManifest, threads: int) -> "Request":
+        self.require_build(manifest.precision)
+        return Request(self._compile(folder, manifest.precision, threads))
+
+    def _compile(self, folder: Path, precision: str, threads: int) -> openvino.CompiledModel:
+        # Left alone, OpenVINO runs "FP32" models in BF16 wherever the CPU can.
+        wanted = openvino.Type.bf16 if precision == "bf16" else openvino.Type.f32
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": wanted,
+            "INFERENCE_NUM_THREADS": threads,
+        }
+        try:
+            compiled = self._core.compile_model(folder / FILE, DEVICE, settings)
+        except RuntimeError as error:
+            raise EdgedetError(
+                f"OpenVINO {self.version} cannot compile this engine ({gist(error)}). "
+                "Build it again here, or with --runtime onnxruntime."
+            ) from error
+        actual = compiled.get_property("INFERENCE_PRECISION_HINT")
+        if actual != wanted:
+            raise EdgedetError(
+                f"OpenVINO would run this {precision} engine in {actual.get_type_name()}. "
+                "Use another precision."
+            )
+        return compiled
+
+
+class Request:
+    def __init__(self, compiled: openvino.CompiledModel) -> None:
+        self.threads = int(compiled.get_property("INFERENCE_NUM_THREADS"))
+        self._request = compiled.create_infer_request()
+        self.images = self._request.get_tensor(INPUT).data
+        self.images[:] = 0
+        self._boxes, self._scores = (self._request.get_tensor(name).data for name in OUTPUTS)
+
+    def run(self) -> tuple[Floats, Floats]:
+        self._request.infer(share_outputs=True)
+        return self._boxes, self._scores
