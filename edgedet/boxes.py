@@ -17,8 +17,7 @@ def area(boxes: Array) -> Array:
 
 
 def centres(boxes: Array) -> Array:
-    middle: Array = (boxes[..., :2] + boxes[..., 2:]) / 2
-    return middle
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
 def to_xywh(boxes: NDArray[np.floating]) -> NDArray[np.float64]:
@@ -41,8 +40,7 @@ def giou(a: Array, b: Array) -> Array:
         a[..., 2].clip(min=b[..., 2]),
         a[..., 3].clip(min=b[..., 3]),
     ).clip(min=_EPSILON)
-    generalised: Array = overlap - (hull - union) / hull
-    return generalised
+    return overlap - (hull - union) / hull
 
 
 def _iou_and_union(a: Array, b: Array) -> tuple[Array, Array]:
@@ -57,5 +55,4 @@ def _iou_and_union(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _rectangle(left: Array, top: Array, right: Array, bottom: Array) -> Array:
-    size: Array = (right - left).clip(min=0) * (bottom - top).clip(min=0)
-    return size
+    return (right - left).clip(min=0) * (bottom - top).clip(min=0)

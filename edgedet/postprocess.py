@@ -36,7 +36,7 @@ def select(
     xywh = to_xywh(corners)
 
     # Clipping leaves nothing of a box that lay wholly in the padding.
-    visible = np.flatnonzero(xywh[:, 2] * xywh[:, 3] > 0)
+    visible = np.flatnonzero((xywh[:, 2] > 0) & (xywh[:, 3] > 0))
     survivors = cv2.dnn.NMSBoxesBatched(
         xywh[visible],  # type: ignore[arg-type]
         confidence[visible],  # type: ignore[arg-type]

@@ -62,10 +62,8 @@ class Recipe(Record):
             return cls(**{name: value for name, value in options.items() if value is not None})
         except ValidationError as error:
             problem = error.errors()[0]
-            name = problem["loc"][0]
-            raise InputError(
-                f"{options[str(name)]!r} is no valid {name}. {problem['msg']}."
-            ) from error
+            name = str(problem["loc"][0])
+            raise InputError(f"{options[name]!r} is no valid {name}. {problem['msg']}.") from error
 
     def but(self, **changes: Any) -> Self:
         return self.of(**{**self.model_dump(), **changes})

@@ -69,7 +69,8 @@ def built(result: Built) -> None:
     }
     if images := result.manifest.calibrated_on:
         facts["INT8"] = (
-            f"{result.int8_share:.1%} of multiply-adds, calibrated on {images.dataset} {images.split}"
+            f"{result.int8_share:.1%} of multiply-adds, "
+            f"calibrated on {images.dataset} {images.split}"
         )
     _facts(facts | {"Engine": result.engine})
 

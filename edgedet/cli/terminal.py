@@ -1,8 +1,8 @@
 """What goes to stderr: progress and failures."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 import typer
 from rich.console import Console
@@ -66,10 +66,10 @@ class _Display:
         self._bars, self._seconds_between = bars, seconds_between
         self._bar = bars.add_task("Starting", total=1, status="")
         self._task = ""
-        self._started = self._shown = time.monotonic()
+        self._started = self._shown = monotonic()
 
     def __call__(self, task: str, done: float, detail: str = "") -> None:
-        now, console = time.monotonic(), self._bars.console
+        now, console = monotonic(), self._bars.console
         is_new = task != self._task
         if is_new:
             self._task, self._started = task, now

@@ -15,18 +15,21 @@ _SPLIT_WORDS = {
     "test": "test",
     "testing": "test",
 }
+_ANNOTATION_NAME = re.compile(r"annotation|instances|^(train|val|valid|validation|test)\.")
 # The official download keeps these beside the boxes, under the same split names.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
 
 
 def annotation_files(root: Path) -> list[Path]:
-    """The JSON files at most two folders down that say they hold categories and annotations."""
+    """The JSON files at most two folders down that may be COCO annotations."""
     found = []
     for pattern in ("*", "*/*", "*/*/*"):
         found += [
             path
             for path in sorted(root.glob(f"{pattern}.[jJ][sS][oO][nN]"))
-            if not path.name.startswith((".", *_OTHER_TASKS)) and _may_be_coco(path)
+            if path.is_file()
+            and not path.name.startswith((".", *_OTHER_TASKS))
+            and _may_be_coco(path)
         ]
         # Deeper files belong to something else, such as a study kept beside the data.
         if found:
@@ -94,10 +97,9 @@ def _image_folders(file: Path, split: str) -> list[Path]:
 
 
 def _may_be_coco(path: Path) -> bool:
-    """Named like an annotation file, so that a cut-off one is reported, or holding COCO's keys."""
-    if not path.is_file():
-        return False
-    if re.search(r"annotation|instances|coco|^(train|val|test)", path.name.lower()):
-        return "result" not in path.name.lower() or b'"categories"' in path.read_bytes()
+    """It has COCO's keys or, since it may be cut off before them, an annotation file's name."""
     text = path.read_bytes()
-    return b'"categories"' in text or b'"annotations"' in text
+    if b'"categories"' in text or b'"annotations"' in text:
+        return True
+    is_results_list = text.startswith(b"[")
+    return not is_results_list and bool(_ANNOTATION_NAME.search(path.name.lower()))

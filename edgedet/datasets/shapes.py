@@ -1,5 +1,6 @@
 """`shapes`: a generated set with objects at many scales, so that necks have work to do."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +15,7 @@ from edgedet.images import Image
 NAME = "shapes"
 _COUNTS = {"train": 512, "val": 96, "test": 96}
 _FRAMES = ((320, 240), (240, 320), (320, 320))
-_SIDES = (14, 170)
+_LOG_SIDES = (math.log(14), math.log(170))
 _MOST_OBJECTS = 8
 
 
@@ -69,7 +70,7 @@ def _lay_out(seed: tuple[int, int]) -> _Scene:
     rng = np.random.default_rng(seed)
     frame = _FRAMES[rng.integers(len(_FRAMES))]
     count = rng.integers(2, _MOST_OBJECTS + 1)
-    sides = np.exp(rng.uniform(*np.log(_SIDES), (count, 1))) * rng.uniform(0.8, 1.25, (count, 2))
+    sides = np.exp(rng.uniform(*_LOG_SIDES, (count, 1))) * rng.uniform(0.8, 1.25, (count, 2))
     corners = rng.uniform(0, 1, (count, 2)) * (frame - sides)
     boxes = np.hstack([corners, corners + sides]).round()
     # Drop each box that touches an earlier one: a hidden object would be a wrong label.

@@ -12,8 +12,7 @@ from edgedet.runtimes import Runtime
 def load_runtime(name: str) -> Runtime:
     create = RUNTIMES.load(name)
     with needs_extra(RUNTIMES.parts[name].extra, f"The runtime {name}"):
-        runtime: Runtime = create()
-    return runtime
+        return create()
 
 
 def fastest_runtime() -> str:

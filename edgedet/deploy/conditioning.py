@@ -35,12 +35,12 @@ def equalise(graph: onnx.GraphProto, convolutions: Sequence[Convolution]) -> Non
 
 
 def round_weights(convolution: Convolution, largest_level: int) -> None:
-    """Put the weights on the INT8 grid, and take the mean error that this causes out of the bias."""
+    """Put the weights on the INT8 grid, and take the mean error of that out of the bias."""
     step = _row_peaks(convolution.weights) / largest_level
     rounded = np.round(convolution.weights / step) * step
     errors = (rounded - convolution.weights) * _by_weight(convolution.input_means, convolution)
     convolution.bias -= errors.sum(axis=(1, 2, 3))
-    convolution.weights = rounded
+    convolution.weights[:] = rounded
 
 
 def _pairs(

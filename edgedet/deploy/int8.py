@@ -79,8 +79,8 @@ def _nodes_to_quantize(model: onnx.ModelProto, layout: Int8Layout) -> list[onnx.
     def is_wanted(node: onnx.NodeProto) -> bool:
         if graph.stage_of(node) in graph.FULL_PRECISION_STAGES:
             return False
-        # 256 levels are too few for the boxes and logits themselves.
-        if layout.whole_operators and decoded.intersection(node.output):
+        # The last layers read the rare, large activations of objects, which calibration clips.
+        if decoded.intersection(node.output):
             return False
         if node.op_type in graph.WEIGHTED_OPS:
             return node.input[1] in constants

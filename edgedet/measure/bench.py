@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
+from edgedet import __version__
 from edgedet.datasets.dataset import Split
 from edgedet.datasets.source import generated_images
 from edgedet.deploy.choose import load_runtime
@@ -95,7 +95,7 @@ class Bench:
                     score_threshold=self.score_threshold,
                     threads=count,
                     runtime_version=load_runtime(entry.engine.manifest.runtime).version,
-                    edgedet_version=version("edgedet"),
+                    edgedet_version=__version__,
                     started=started,
                 ),
             )
@@ -111,7 +111,7 @@ def _profile(entry: Entry, rounds: list[Round], conditions: Conditions) -> Profi
         timings["postprocess"] = [each.postprocess for each in rounds]
     samples = {stage: np.concatenate(calls) for stage, calls in timings.items()}
     if len(samples) > 1:
-        samples["total"] = sum(samples.values())
+        samples["total"] = np.sum(list(samples.values()), axis=0)
     return Profile(
         engine=entry.engine.folder,
         neck=manifest.model.recipe.neck,

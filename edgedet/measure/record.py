@@ -1,10 +1,10 @@
 """A profile: one engine's measurements, and the conditions that they were taken under."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import AwareDatetime
 from typing_extensions import Self
 
@@ -20,7 +20,7 @@ class Percentiles(Record):
     p99: float
 
     @classmethod
-    def of(cls, samples: Sequence[float]) -> "Percentiles":
+    def of(cls, samples: NDArray[np.float64]) -> "Percentiles":
         p50, p90, p99 = np.percentile(samples, [50, 90, 99])
         return cls(p50=p50, p90=p90, p99=p99)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import get_channel_dim
+from timm.layers.format import get_channel_dim
 from timm.models import load_state_dict
 from timm.models._efficientnet_blocks import ConvBnAct
 from torch import Tensor, nn
@@ -76,7 +76,8 @@ def _create(name: str, strides: list[int], size: tuple[int, int], weights: bool 
         if config is not None and config.fixed_input_size:
             options["img_size"] = size[::-1]
         with quietly():
-            available = timm.create_model(name, **options).feature_info.get("reduction")
+            probe: Any = timm.create_model(name, **options)
+        available = [each["reduction"] for each in probe.feature_info.info]
     except (AssertionError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(
             f"timm cannot make {name} as a backbone ({gist(error)}). Choose another."

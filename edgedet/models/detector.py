@@ -28,10 +28,7 @@ class Detector(nn.Module):
 
     def forward(self, images: Tensor) -> Predictions:
         """`images` is uint8 RGB [B, H, W, 3]."""
-        predictions: Predictions = self.decode(
-            self.head(self.neck(self.backbone(self.input(images))))
-        )
-        return predictions
+        return self.decode(self.head(self.neck(self.backbone(self.input(images)))))
 
     def describe(self, checkpoint: CheckpointManifest, batch: int) -> ModelManifest:
         return ModelManifest(

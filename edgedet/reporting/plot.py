@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from io import BytesIO
 from itertools import cycle
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -18,7 +19,7 @@ CREATOR = "edgedet report"
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c8c8c")
 _MARKERS = {"fp32": "o", "fp16": "D", "bf16": "s", "int8": "^"}
 _INK = "#444444"
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # names come from users
     "axes.spines.top": False,
     "axes.spines.right": False,

@@ -85,7 +85,7 @@ def _caveats(rows: Sequence[Profile]) -> Iterator[str]:
         if len(set(map(trait, rows))) > 1:
             yield f"These rows were measured with different {things}, so they do not compare."
     if len({row.protocol.started for row in rows}) > 1:
-        yield "These rows were not timed together, so some of their gaps may be the machine's drift."
+        yield "These rows were not timed together, so their gaps may partly be the machine's drift."
     table = tabulate(rows)
     for index, row in enumerate(rows):
         yield from (f"{table.name(index)}: {note}" for note in row.notes)

@@ -46,11 +46,12 @@ def tabulate(rows: Sequence[Profile]) -> Table:
     if max(Counter(zip(*names.values(), strict=True)).values()) > 1:
         names["Engine"] = [row.engine.name for row in rows]
 
+    scores, totals = [row.accuracy for row in rows], [row.latency_ms.total for row in rows]
     figures = {
-        "mAP": _cells([row.accuracy and row.accuracy.map for row in rows], 3),
-        "AP50": _cells([row.accuracy and row.accuracy.map50 for row in rows], 3),
-        "Total ms": _cells([row.latency_ms.total and row.latency_ms.total.p50 for row in rows], 2),
-        "p99 ms": _cells([row.latency_ms.total and row.latency_ms.total.p99 for row in rows], 2),
+        "mAP": _cells([each.map if each else None for each in scores], 3),
+        "AP50": _cells([each.map50 if each else None for each in scores], 3),
+        "Total ms": _cells([each.p50 if each else None for each in totals], 2),
+        "p99 ms": _cells([each.p99 if each else None for each in totals], 2),
         "Engine ms": _cells([row.latency_ms.engine.p50 for row in rows], 2),
         "Params M": _cells([row.manifest.model.parameters / 1e6 for row in rows], 2),
     }
@@ -92,7 +93,8 @@ def _detector(row: Profile) -> str:
     width, height = model.preprocessing.size
     return (
         f"{model.recipe.backbone.partition('.')[0]}, {model.recipe.head} head, "
-        f"width {model.recipe.width}, {len(model.classes)} classes, {width}×{height}, batch {model.batch}"
+        f"width {model.recipe.width}, {len(model.classes)} classes, "
+        f"{width}×{height}, batch {model.batch}"
     )
 
 

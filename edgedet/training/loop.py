@@ -1,9 +1,9 @@
 """The optimisation loop."""
 
 import math
-import time
 from dataclasses import dataclass
 from itertools import islice
+from time import perf_counter
 
 import torch
 from torch import Tensor, nn
@@ -46,7 +46,7 @@ class Trainer:
         crop = recipe.size if detector.backbone.has_fixed_size else crop_size(split, recipe.size)
         self.batches = stream(split, recipe, crop, device)
         self.criterion = Criterion.of(recipe)
-        self.learned = [each for each in detector.parameters() if each.requires_grad]
+        self.learned: list[Tensor] = [each for each in detector.parameters() if each.requires_grad]
         self.optimiser = torch.optim.AdamW(_groups(detector, recipe), fused=True)
         self.scaler = torch.amp.GradScaler(
             device.torch_device.type, enabled=device.dtype == torch.float16
@@ -76,7 +76,7 @@ def fit(
     schedule = Schedule.of(recipe, len(split.samples))
     average = [each.detach().clone() for each in trainer.learned]
     steps, done, smoothed_loss = 0, 0.0, 0.0
-    start = time.perf_counter()
+    start = perf_counter()
     while done < 1:
         loss = trainer.step(schedule.rate(steps))
         steps += 1
@@ -90,10 +90,10 @@ def fit(
                 weight = min(1.0, AVERAGE_EVERY / (AVERAGE_SPAN * steps))
                 torch._foreach_lerp_(average, trainer.learned, weight)
         smoothed_loss += (loss - smoothed_loss) / min(steps, 50)
-        done = schedule.advance(steps, time.perf_counter() - start)
+        done = schedule.advance(steps, perf_counter() - start)
         epoch = steps * recipe.batch / len(split.samples)
         progress("Training", done, f"epoch {epoch:.1f}, loss {smoothed_loss:.2f}")
-    seconds = time.perf_counter() - start
+    seconds = perf_counter() - start
 
     with torch.no_grad():
         torch._foreach_copy_(trainer.learned, average)

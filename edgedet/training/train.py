@@ -131,7 +131,7 @@ def save_untrained(recipe: Recipe, classes: list[str], out: PathLike) -> None:
         with torch.no_grad():
             # Simplifying would fold away layers that start at exactly zero or one.
             for parameter in detector.parameters():
-                parameter += 0.01 * torch.randn_like(parameter)
+                parameter.add_(torch.randn_like(parameter), alpha=0.01)
         noise = torch.randint(256, (2, *recipe.size[::-1], 3), dtype=torch.uint8)
         estimate_batch_norm(detector, [noise])
         manifest = CheckpointManifest(recipe=recipe, classes=classes, trained_on=None)

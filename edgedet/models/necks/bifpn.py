@@ -83,8 +83,7 @@ class _Node(nn.Module):
         fused = maps[0] * shares[0]
         for index in range(1, len(maps)):
             fused = fused + maps[index] * shares[index]
-        output: Tensor = self.pointwise(self.depthwise(functional.silu(fused)))
-        return output
+        return self.pointwise(self.depthwise(functional.silu(fused)))
 
 
 def _projection(inputs: int, outputs: int) -> nn.Sequential:

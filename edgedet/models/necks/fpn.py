@@ -28,5 +28,4 @@ class FPN(nn.Module):
         for level in reversed(range(len(top_down) - 1)):
             top_down[level] = top_down[level] + upsample_to(top_down[level + 1], top_down[level])
         smoothed = [output(each) for output, each in zip(self.outputs, top_down, strict=True)]
-        pyramid: list[Tensor] = self.extra(smoothed)
-        return pyramid
+        return self.extra(smoothed)

@@ -18,5 +18,4 @@ class NoFusion(nn.Module):
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         projected = [project(each) for project, each in zip(self.projections, maps, strict=True)]
-        pyramid: list[Tensor] = self.extra(projected)
-        return pyramid
+        return self.extra(projected)

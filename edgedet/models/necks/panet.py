@@ -32,8 +32,7 @@ class PANet(nn.Module):
         bottom_up = [finest]
         for level, downsample, output in zip(coarser, self.downsamples, self.outputs, strict=True):
             bottom_up.append(output(level + downsample(bottom_up[-1])))
-        pyramid: list[Tensor] = self.extra(bottom_up)
-        return pyramid
+        return self.extra(bottom_up)
 
 
 def _normalised(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:

@@ -13,13 +13,14 @@ from edgedet.training.assigners import BACKGROUND, Assignment, Targets
 class TaskAligned:
     """Each box takes the `top` points inside it, by score^alpha × IoU^beta.
 
-    The constants are YOLOv10's. We add one rule: a box thinner than the finest stride counts as
-    that wide in the inside test. At edge input sizes it could otherwise hold no point at all.
+    We depart from the paper twice. Its beta of 6 and 13 points suit long schedules; a gentler
+    beta over fewer points learns faster in short ones. And a box thinner than the finest stride
+    counts as that wide in the inside test, or at small input sizes it could hold no point at all.
     """
 
-    alpha: float = 0.5
-    beta: float = 6.0
-    top: int = 10
+    alpha: float = 1.0
+    beta: float = 2.0
+    top: int = 7
 
     def __call__(self, predictions: Predictions, targets: Targets) -> Assignment:
         priors, boxes = predictions.priors, targets.boxes

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint gpu-check clean
+
+demo: .venv/demo.installed
+	$(BIN)/edgedet compare shapes --size 192 --minutes 0.6
+
+test: .venv/dev.installed
+	$(BIN)/pytest
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# With the interpreter that already has CUDA torch and edgedet's other dependencies.
+gpu-check:
+	$(PYTHON) -c "import torch; print(torch.__version__, torch.cuda.get_device_name())"
+	$(PYTHON) -m pytest -m gpu tests/test_gpu.py
+
+clean:
+	rm -rf .venv
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable '.[train,openvino]'
+	touch $@
+
+.venv/dev.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable '.[train,openvino,dev]'
+	touch $@ .venv/demo.installed

@@ -1,0 +1,70 @@
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+import edgedet
+from edgedet.datasets import shapes
+from tests.support import REFERENCE, TINY, write_coco
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not REFERENCE.is_dir():
+        pytest.skip("no reference data: set EDGEDET_REFERENCE")
+    return REFERENCE
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """A little of `shapes`, as a COCO folder with ids of its own."""
+    root = tmp_path_factory.mktemp("data") / "toy"
+    write_coco(root, shapes.generate("train", 24))
+    write_coco(root, shapes.generate("val", 24))
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    out = tmp_path_factory.mktemp("trained") / "toy.safetensors"
+    return edgedet.train("shapes", steps=700, learning_rate=5e-3, out=out, **TINY)
+
+
+@pytest.fixture(scope="session")
+def onnx_file(trained):
+    return edgedet.export(trained.checkpoint).onnx
+
+
+@pytest.fixture(scope="session")
+def engines(onnx_file, tmp_path_factory):
+    root = tmp_path_factory.mktemp("engines")
+
+    @cache
+    def build(runtime, precision):
+        out = root / f"{runtime}-{precision}"
+        return edgedet.build_engine(
+            onnx_file, runtime=runtime, precision=precision, data="shapes", out=out
+        )
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def engine(engines):
+    return engines("onnxruntime", "fp32").engine
+
+
+@pytest.fixture(scope="session", autouse=True)
+def brief_timing():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("edgedet.measure.latency.ROUND_SECONDS", 0.005)
+        patch.setattr("edgedet.measure.latency.WARM_UP_SECONDS", 0.001)
+        yield

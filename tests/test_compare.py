@@ -1,0 +1,108 @@
+import shutil
+from pathlib import Path
+
+import cv2
+import pytest
+
+import edgedet
+from edgedet import InputError, study
+from edgedet.measure import bench
+from edgedet.measure.latency import ROUNDS
+from tests.support import TINY, cut_off, editing, everything_in
+
+
+@pytest.fixture(scope="module")
+def compared(data, tmp_path_factory):
+    """Two necks by the clock, and the order that their engines were timed in."""
+    order, time_round = [], bench.time_round
+
+    def spy(predictor, images, number):
+        order.append((number, predictor.model.recipe.neck))
+        return time_round(predictor, images, number)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bench, "time_round", spy)
+        out = tmp_path_factory.mktemp("study")
+        return edgedet.compare(data, necks="none, fpn,", minutes=0.03, out=out, **TINY), order
+
+
+def test_a_row_per_neck_and_precision_under_equal_conditions(compared):
+    result, order = compared
+    assert [(row.neck, row.precision) for row in result.rows] == [
+        (neck, precision) for neck in ("none", "fpn") for precision in ("fp32", "int8")
+    ]
+    assert len({row.manifest.model.recipe.but(neck="fpn") for row in result.rows}) == 1
+    assert order == [(number, row.neck) for number in range(ROUNDS) for row in result.rows]
+    assert result.recommendation.accuracy.map == max(row.accuracy.map for row in result.rows)
+    assert (result.failures, result.notes) == ([], [])
+
+
+def test_every_artifact_is_kept(compared):
+    result, _ = compared
+    assert everything_in(result.folder / "models") == [
+        f"{neck}-160x128.{kind}" for neck in ("fpn", "none") for kind in ("onnx", "safetensors")
+    ]
+    assert all(edgedet.open_engine(row.engine).classes for row in result.rows)
+    assert cv2.imread(str(result.plot)).std() > 10
+
+
+def test_report_rebuilds_the_page_from_a_moved_study(compared):
+    result, _ = compared
+    again = edgedet.report(shutil.copytree(result.folder, "moved"), plot="plot.svg")
+    assert [row.latency_ms for row in again.rows] == [row.latency_ms for row in result.rows]
+    assert again.recommendation.engine.parent == Path("moved/engines")
+    page = again.report.read_text()
+    for row in again.rows:
+        assert f"<td>{row.latency_ms.total.p50:.2f}</td>" in page
+    assert "http" not in page and "Median latency" in Path("plot.svg").read_text()
+
+
+def test_report_flags_unlike_rows_and_keeps_names_as_text(compared):
+    folder = shutil.copytree(compared[0].folder / "profiles", Path("profiles"))
+    first, second, *_ = sorted(folder.iterdir())
+    with editing(first) as profile:
+        profile.update(neck="<script>$\\x$", device="another CPU")
+    result = edgedet.report(folder)
+    assert "different devices" in result.notes[0]
+    assert "&lt;script&gt;" in result.report.read_text()
+    assert "<script>" not in result.report.read_text()
+
+    cut_off(second)
+    with pytest.raises(InputError, match=f"{second.name} is cut off"):
+        edgedet.report(folder)
+
+
+def test_one_failed_row_loses_no_other_and_no_data_means_no_map(monkeypatch):
+    def fails_in_int8(*args, **kwargs):
+        if kwargs["precision"] == "int8":
+            raise RuntimeError("out of luck")
+        return edgedet.build_engine(*args, **kwargs)
+
+    monkeypatch.setattr(study, "build_engine", fails_in_int8)
+    result = edgedet.compare(necks=["fpn"], precisions=["int8", "fp32"], **TINY)
+
+    ((row,), (failure,)) = result.rows, result.failures
+    assert (row.precision, row.accuracy, row.latency_ms.total) == ("fp32", None, None)
+    assert result.recommendation is None
+    assert failure.row == "fpn-160x128-openvino-int8"
+    assert "out of luck" in result.report.read_text()
+
+
+def test_an_interrupted_study_keeps_its_work_and_the_earlier_study(compared, data, monkeypatch):
+    def interrupt(*args, **kwargs):
+        raise KeyboardInterrupt
+
+    folder = shutil.copytree(compared[0].folder, Path("earlier"))
+    monkeypatch.setattr(study, "export", interrupt)
+    with pytest.raises(KeyboardInterrupt) as stop:
+        edgedet.compare(data, necks="panet", steps=1, out=folder, **TINY)
+
+    (kept,) = folder.rglob("panet*.safetensors")
+    assert str(kept.parents[1]) in stop.value.__notes__[0]
+    assert len(edgedet.report(folder).rows) == 4
+
+
+def test_a_design_that_cannot_work_stops_the_study_before_training(data):
+    with pytest.raises(InputError, match="multiple of 32"):
+        edgedet.compare(data, necks="fpn,panet", **TINY | {"width": 24})
+    assert everything_in(Path()) == []

@@ -1,0 +1,128 @@
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import openvino
+import pytest
+import torch
+
+import edgedet
+from edgedet import EdgedetError, InputError
+from edgedet.deploy.choose import choose_targets, fastest_runtime
+from edgedet.deploy.engine import Engine
+from edgedet.runtimes import tensorrt
+from edgedet.runtimes.openvino import OpenVino
+from tests.support import cut_off, editing, everything_in
+
+HAS_BF16 = "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+needs_bf16 = pytest.mark.skipif(not HAS_BF16, reason="this CPU has no BF16")
+needs_rtx = pytest.mark.skipif(sys.platform == "darwin", reason="TensorRT-RTX has no macOS build")
+
+
+@pytest.mark.parametrize(
+    ("runtime", "precision", "tolerance"),
+    [
+        ("onnxruntime", "fp32", 1e-4),
+        ("onnxruntime", "int8", 0.08),
+        ("openvino", "fp32", 1e-4),
+        pytest.param("openvino", "bf16", 0.04, marks=needs_bf16),
+        ("openvino", "int8", 0.08),
+    ],
+)
+def test_engines_score_as_training_did(engines, trained, runtime, precision, tolerance):
+    measured = edgedet.profile(engines(runtime, precision).engine, data="shapes")
+    assert (measured.runtime, measured.precision) == (runtime, precision)
+    assert measured.accuracy.map == pytest.approx(trained.map, rel=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("precision", "kernels"),
+    [("fp32", {"f32"}), pytest.param("bf16", {"bf16"}, marks=needs_bf16), ("int8", {"u8", "i8"})],
+)
+def test_openvino_runs_the_precision_asked_for_and_decodes_in_fp32(engines, precision, kernels):
+    compiled = OpenVino()._compile(engines("openvino", precision).engine, precision, threads=1)
+    layers = [
+        {key: value.astype(str) for key, value in op.get_rt_info().items()}
+        for op in compiled.get_runtime_model().get_ops()
+    ]
+    hidden = [each for each in layers if each["layerType"] == "Convolution"]
+    hidden = [each for each in hidden if "backbone/" in each["originalLayersNames"]]
+    assert hidden and {each["runtimePrecision"] for each in hidden} <= kernels
+    arithmetic = [each for each in layers if each["layerType"] in ("Eltwise", "Subgraph")]
+    decoding = [each for each in arithmetic if "decode/" in each["originalLayersNames"]]
+    assert {each["runtimePrecision"] for each in decoding} == {"f32"}
+
+
+def test_int8_calibrates_on_training_images_only(engines):
+    manifest = engines("openvino", "int8").manifest
+    assert manifest.calibrated_on == manifest.model.trained_on
+
+
+def test_the_default_runtime_is_the_fastest_that_runs(monkeypatch):
+    assert fastest_runtime() == "openvino"
+    monkeypatch.delitem(sys.modules, "edgedet.runtimes.openvino")
+    monkeypatch.delattr("edgedet.runtimes.openvino")
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    assert fastest_runtime() == "onnxruntime"
+    with pytest.raises(EdgedetError, match=r"\[openvino\]"):
+        choose_targets(["openvino"], ["fp32"])
+
+
+@needs_bf16
+def test_a_pair_may_be_skipped_but_not_a_whole_precision():
+    targets, skipped = choose_targets(["openvino", "onnxruntime"], ["fp32", "bf16"])
+    assert targets == [("openvino", "fp32"), ("openvino", "bf16"), ("onnxruntime", "fp32")]
+    assert skipped == ["Skipped: onnxruntime has no bf16 here."]
+    with pytest.raises(InputError, match="no fp16 engines"):
+        choose_targets(["openvino"], ["fp32", "fp16"])
+
+
+@needs_rtx
+def test_a_tensorrt_engine_is_not_run_on_the_cpu_instead(engines):
+    with pytest.raises(InputError, match="does not run them"):
+        edgedet.profile(engines("tensorrt-rtx", "fp16").engine)
+
+
+@needs_rtx
+def test_tensorrts_own_reason_for_a_rejection_is_shown():
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 19]>
+        top (float[9000] x) => (float[5000] y) <int64[1] k = {5000}> { y, i = TopK(x, k) }""")
+    with pytest.raises(EdgedetError, match="3840"):
+        tensorrt.rtx().build(model, "fp32", Path())
+
+
+@needs_rtx
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_standard_tensorrt_is_refused_without_a_gpu(onnx_file, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", __import__("tensorrt_rtx"))
+    with pytest.raises(EdgedetError, match="only on an NVIDIA GPU"):
+        edgedet.build_engine(onnx_file, runtime="tensorrt")
+    assert everything_in(Path()) == []
+
+
+@pytest.mark.parametrize("file", ["model.xml", "model.bin", "manifest.json"])
+def test_a_cut_off_engine_is_refused(engines, file):
+    folder = shutil.copytree(engines("openvino", "fp32").engine, Path("copy"))
+    cut_off(folder / file)
+    with pytest.raises(InputError, match=f"{file} is .*cut off"):
+        Engine.read(folder)
+
+
+def test_a_newer_format_is_refused(engine):
+    folder = shutil.copytree(engine, Path("copy"))
+    with editing(folder / "manifest.json") as manifest:
+        manifest["format_version"] += 1
+    with pytest.raises(InputError, match="Upgrade edgedet"):
+        Engine.read(folder)
+
+
+@pytest.mark.parametrize(
+    "image",
+    [np.zeros((9, 9, 3)), np.zeros((9, 9), np.uint8), np.zeros((0, 9, 3), np.uint8), "a.jpg"],
+)
+def test_an_open_engine_takes_only_rgb_bytes(engine, image):
+    with pytest.raises(InputError, match="uint8 RGB"):
+        edgedet.open_engine(engine)(image)

@@ -1,0 +1,116 @@
+"""Contract tests: every neck in the catalog exports, and becomes each kind of engine."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import edgedet
+from edgedet import EdgedetError, graph
+from edgedet.catalog import NECKS
+from edgedet.deploy.engine import Engine
+from edgedet.models import export
+from edgedet.recipe import Recipe
+from edgedet.runtimes.onnxruntime import Session
+from edgedet.training.train import save_untrained
+from tests.support import ROOT, everything_in
+
+
+@pytest.fixture(scope="module", params=NECKS.parts)
+def exported(request, tmp_path_factory):
+    checkpoint = tmp_path_factory.mktemp("necks") / f"{request.param}.safetensors"
+    save_untrained(Recipe.of(neck=request.param, size="160x96"), ["a", "b", "c"], checkpoint)
+    return edgedet.export(checkpoint)
+
+
+def test_the_onnx_contract(exported):
+    model, manifest = graph.read_model(exported.onnx)
+    signature = {
+        value.name: (type_.elem_type, [dim.dim_value for dim in type_.shape.dim])
+        for value in (*model.graph.input, *model.graph.output)
+        for type_ in [value.type.tensor_type]
+    }
+    assert signature == {
+        "images": (onnx.TensorProto.UINT8, [1, 96, 160, 3]),
+        "boxes": (onnx.TensorProto.FLOAT, [1, 315, 4]),
+        "scores": (onnx.TensorProto.FLOAT, [1, 315, 3]),
+    }
+    assert model.ir_version == 9
+    assert [(each.domain, each.version) for each in model.opset_import] == [("", 19)]
+    assert manifest == exported.manifest
+    for path in (ROOT, sys.prefix):
+        assert str(path).encode() not in exported.onnx.read_bytes()
+
+
+def test_nodes_are_folded_and_labelled_by_stage(exported):
+    ops = {stage: [] for stage in graph.STAGES}
+    for node in onnx.load(exported.onnx).graph.node:
+        ops[graph.stage_of(node)].append(node.op_type)
+    assert ops["input"] == ["Cast", "Transpose", "BatchNormalization"]
+    assert set(ops["backbone"]) == {"Conv", "Relu", "Add"}
+    assert "Conv" in ops["neck"] and "BatchNormalization" not in ops["neck"]
+    assert sorted(ops["head"]) == ["Conv"] * 9 + ["Relu"] * 3
+    assert "Sigmoid" in ops["decode"] and "Conv" not in ops["decode"]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_tensorrt_rtx_builds_it(exported, precision, capfd):
+    if sys.platform == "darwin":
+        pytest.skip("TensorRT-RTX has no macOS build")
+    built = edgedet.build_engine(exported.onnx, runtime="tensorrt-rtx", precision=precision)
+    assert (built.engine / "model.engine").stat().st_size > built.manifest.model.parameters
+    assert (built.int8_share > 0.95) == (precision == "int8")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_openvino_matches_onnxruntime(exported):
+    built = edgedet.build_engine(exported.onnx, runtime="openvino")
+    reference = Session(exported.onnx.read_bytes(), exported.manifest)
+    runner = Engine.read(built.engine).load(threads=1)
+    boxes, scores = export.largest_errors(reference, runner, exported.manifest)
+    assert boxes < export.BOX_TOLERANCE and scores < export.SCORE_TOLERANCE
+
+
+@pytest.mark.parametrize("runtime", ["openvino", "onnxruntime"])
+def test_it_runs_in_int8(exported, runtime):
+    built = edgedet.build_engine(exported.onnx, runtime=runtime, precision="int8")
+    assert built.int8_share > 0.95
+    assert all(np.isfinite(each).all() for each in Engine.read(built.engine).load(1).run())
+
+
+def test_another_size_and_batch_find_what_one_image_does(trained, data):
+    single, triple = (
+        edgedet.build_engine(
+            edgedet.export(trained.checkpoint, size=192, batch=batch, out=f"{batch}.onnx").onnx
+        )
+        for batch in (1, 3)
+    )
+    assert single.manifest.multiply_adds == triple.manifest.multiply_adds
+    # 24 images less one leave the last batch part empty.
+    folder = Path("images")
+    folder.mkdir()
+    for image in sorted((data / "val").iterdir())[1:]:
+        (folder / image.name).write_bytes(image.read_bytes())
+    expected, found = (
+        [
+            d.box
+            for each in edgedet.predict(built.engine, folder).predictions
+            for d in each.detections
+        ]
+        for built in (single, triple)
+    )
+    assert expected
+    np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def test_a_graph_that_differs_from_pytorch_is_not_written(trained, onnx_file, monkeypatch):
+    mirrored = onnx.load(onnx_file)
+    weights = next(each for each in mirrored.graph.initializer if list(each.dims[2:]) == [3, 3])
+    swapped = onnx.numpy_helper.to_array(weights).swapaxes(2, 3)
+    weights.CopyFrom(onnx.numpy_helper.from_array(swapped, weights.name))
+    monkeypatch.setattr(export, "_to_onnx", lambda *_: mirrored)
+    with pytest.raises(EdgedetError, match="differs from PyTorch"):
+        edgedet.export(trained.checkpoint, out="wrong.onnx")
+    assert everything_in(Path()) == []

@@ -1,0 +1,125 @@
+"""What FP16 and INT8 do to a graph."""
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
+from torch.utils.flop_counter import FlopCounterMode
+
+from edgedet import graph
+from edgedet.datasets import shapes
+from edgedet.deploy.channels import Convolution, measure_convolutions, store_convolutions
+from edgedet.deploy.conditioning import equalise, round_weights
+from edgedet.deploy.fp16 import to_fp16
+from edgedet.deploy.int8 import to_int8
+from edgedet.models.checkpoint import load_weights, read_manifest
+from edgedet.models.export import largest_errors
+from edgedet.progress import silent
+from edgedet.runtimes.onnxruntime import Session
+from edgedet.runtimes.tensorrt import TensorRt
+
+
+def errors(before, after, manifest):
+    sessions = (Session(each.SerializeToString(), manifest) for each in (before, after))
+    return largest_errors(*sessions, manifest)
+
+
+def test_multiply_adds_equal_pytorchs_count(trained, onnx_file):
+    detector = load_weights(trained.checkpoint, read_manifest(trained.checkpoint))
+    with FlopCounterMode(display=False) as counter:
+        detector(torch.zeros(1, 128, 160, 3, dtype=torch.uint8))
+    assert graph.count_multiply_adds(onnx.load(onnx_file)) == (counter.get_total_flops() // 2, 0)
+
+
+def test_fp16_covers_the_network_but_not_decoding(onnx_file):
+    model, manifest = graph.read_model(onnx_file)
+    half = to_fp16(model)
+    onnx.checker.check_model(half, full_check=True)
+
+    types, seen = graph.tensor_types(half), set()
+    for node in half.graph.node:
+        if node.op_type != "Cast":
+            seen.add((graph.stage_of(node), types[node.output[0]].elem_type))
+    assert seen == {
+        *((stage, TensorProto.FLOAT) for stage in ("input", "decode")),
+        *((stage, TensorProto.FLOAT16) for stage in ("backbone", "neck", "head")),
+    }
+    boxes, scores = errors(model, half, manifest)
+    assert boxes < 1 and 0 < scores < 0.02
+
+
+def test_tensorrt_gets_the_int8_form_that_it_requires(onnx_file):
+    """TensorRT builds several wrong forms without complaint, so a build cannot show this."""
+    model, manifest = graph.read_model(onnx_file)
+    quantized = to_int8(model, manifest, shapes.generate("train", 16), TensorRt.int8_layout, silent)
+    onnx.checker.check_model(quantized, full_check=True)
+
+    constants = {each.name: numpy_helper.to_array(each) for each in quantized.graph.initializer}
+    writer = {node.output[0]: node for node in quantized.graph.node}
+    for node in quantized.graph.node:
+        assert graph.stage_of(node) is not None
+        if node.op_type.endswith("uantizeLinear"):
+            scale, zero = (constants[name] for name in node.input[1:])
+            assert (scale > 0).all() and zero.dtype == np.int8 and not zero.any()
+            assert graph.stage_of(node) != "decode"
+        if node.op_type == "DequantizeLinear" and node.input[0] in constants:
+            assert onnx.helper.get_node_attr_value(node, "axis") == 0
+        if node.op_type == "Conv":
+            assert constants[node.input[2]].dtype == np.float32
+        if node.op_type == "Relu":
+            assert writer[node.input[0]].op_type != "DequantizeLinear"
+    assert 0 < errors(model, quantized, manifest)[1] < 0.25
+
+
+def test_equalising_narrows_the_spread_and_keeps_the_function():
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 19]>
+        chain (float[1, 4, 6, 6] images) => (float[1, 4, 6, 6] sum) {
+            a = Conv(images, w0)
+            b = Relu(a)
+            c = Conv<group = 4>(b, w1)
+            d = Conv<group = 2>(c, w2)
+            e = Conv(d, w3)
+            f = Conv(e, w0)
+            sum = Add(e, f)
+        }""")
+    rng = np.random.default_rng(0)
+    for index, inputs in enumerate([4, 1, 2, 4]):
+        weights = rng.normal(size=(4, inputs, 1, 1)) * np.array([1, 3, 9, 1])[:, None, None, None]
+        model.graph.initializer.append(numpy_helper.from_array(np.float32(weights), f"w{index}"))
+    graph.label_stages(model.graph)
+    feed = {"images": rng.normal(size=(1, 4, 6, 6)).astype(np.float32)}
+    (expected,) = ReferenceEvaluator(model).run(None, feed)
+
+    def spread():
+        peaks = measure_convolutions(model, feed.values())[1].input_peaks
+        return peaks.max() / peaks.min()
+
+    before, convolutions = spread(), measure_convolutions(model, feed.values())
+    equalise(model.graph, convolutions)
+    store_convolutions(model, convolutions)
+
+    assert spread() < before / 2
+    (result,) = ReferenceEvaluator(model).run(None, feed)
+    np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_rounding_weights_keeps_the_mean_output(groups):
+    rng = np.random.default_rng(0)
+    means = np.float32([5, -1, 0.5, 9])
+    weights = rng.normal(size=(8, 4 // groups, 3, 3)).astype(np.float32)
+    layer = Convolution(onnx.NodeProto(), weights, np.zeros(8, np.float32), abs(means), means)
+
+    def on_mean_input():
+        flat = torch.tensor(means).view(1, 4, 1, 1).expand(1, 4, 3, 3)
+        return torch.conv2d(
+            flat, torch.tensor(layer.weights), torch.tensor(layer.bias), groups=groups
+        )
+
+    expected = on_mean_input()
+    round_weights(layer, largest_level=3)
+    assert len(np.unique(layer.weights[0])) <= 7
+    torch.testing.assert_close(on_mean_input(), expected, atol=1e-4, rtol=0)

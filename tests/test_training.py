@@ -1,0 +1,122 @@
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+
+import edgedet
+from edgedet import EdgedetError, InputError
+from edgedet.datasets import shapes
+from edgedet.recipe import Recipe, RecipeOptions
+from edgedet.training.augment import Labelled, training_view
+from edgedet.training.batches import crop_size
+from edgedet.training.schedule import Schedule
+from tests.support import TINY, everything_in
+
+
+def test_it_learns(trained):
+    assert trained.accuracy.map50 > 0.3
+    assert (trained.steps, trained.validated_on.split) == (700, "val")
+
+
+def test_a_run_by_the_clock_equals_one_of_as_many_steps(data, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("edgedet.training.loop.perf_counter", count(step=5).__next__)
+        timed = edgedet.train(data, minutes=1, device="cpu", **TINY)
+    counted = edgedet.train(data, steps=timed.steps, device="cpu", **TINY)
+    reseeded = edgedet.train(data, steps=timed.steps, device="cpu", seed=1, **TINY)
+
+    assert timed.steps == 12
+    assert timed.checkpoint != counted.checkpoint
+    assert timed.checkpoint.read_bytes() == counted.checkpoint.read_bytes()
+    assert reseeded.checkpoint.read_bytes() != counted.checkpoint.read_bytes()
+
+
+def test_a_pretrained_stem_stays_and_the_rest_moves(data, capfd):
+    start = timm.create_model("test_resnet").state_dict()
+    save_file(start, "start.safetensors")
+    random_state = torch.get_rng_state()
+    options = TINY | {"pretrained": True}
+    result = edgedet.train(data, epochs=2, backbone_weights="start.safetensors", **options)
+
+    end = load_file(result.checkpoint)
+    moved = {
+        key.partition(".")[0]
+        for key, value in start.items()
+        if not torch.equal(end.get(f"backbone.body.{key}", value), value)
+    }
+    assert moved == {"layer2", "layer3", "layer4"}
+    assert result.steps == 6
+    assert torch.equal(torch.get_rng_state(), random_state)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_divergence_is_reported_and_leaves_nothing(data):
+    with pytest.raises(EdgedetError, match="diverged at step"):
+        edgedet.train(data, steps=30, learning_rate=1e30, **TINY)
+    assert everything_in(Path()) == []
+
+
+def test_the_rate_warms_up_holds_and_decays():
+    schedule = Schedule.of(Recipe(steps=1000), images=1)
+    rates = [schedule.rate(step) for step in (0, 49, 500, 750, 999)]
+    assert rates == pytest.approx([0.02, 1, 1, 0.5, 0.02])
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_boxes_follow_their_pixels_through_augmentation(seed):
+    image = np.zeros((90, 120, 3), np.uint8)
+    image[20:50, 10:70] = 255
+    source = Labelled(image, np.float32([[10, 20, 70, 50]]), np.array([2]))
+
+    view = training_view(lambda: source, (128, 96), 0, np.random.default_rng(seed))
+
+    lit = view.image.max(axis=2) > 40
+    for left, top, right, bottom in view.boxes.round().astype(int):
+        assert lit[top + 1 : bottom - 1, left + 1 : right - 1].all()
+        lit[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = False
+    # Only slivers may go unlabelled: a quarter of the largest zoom's box, in each of four tiles.
+    assert lit.sum() < (4 - len(view.boxes)) * 0.3 * 60 * 30 * 1.4**2 + 1
+    assert set(view.labels) <= {2}
+
+
+def test_crops_grow_to_keep_large_objects_whole():
+    split = shapes.generate("train", 4)
+
+    def with_side(side):
+        box = {"xywh": np.array([[0.0, 0, side, side]]), "labels": np.array([0])}
+        samples = [replace(each, **box, crowds=np.array([False])) for each in split.samples]
+        return replace(split, samples=samples)
+
+    assert crop_size(with_side(30), (320, 320)) == (224, 224)
+    assert crop_size(with_side(230), (320, 320)) == (320, 320)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"neck": "pannet"}, "Did you mean 'panet'"),
+        ({"widht": 8}, "Did you mean 'width'"),
+        ({"size": 300}, "multiple of 32"),
+        ({"size": "big"}, "'big' is no valid size"),
+        ({"minutes": float("nan")}, "no valid minutes"),
+        ({"epochs": 0}, "no valid epochs"),
+        ({"epochs": 1, "minutes": 1}, "Give only one"),
+        ({"device": "cuda:99"}, "no device 'cuda:99'"),
+        ({"pretrained": False, "backbone_weights": "w"}, "contradict"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        edgedet.train("shapes", **options)
+
+
+def test_the_typed_keywords_are_the_recipes_fields():
+    assert set(Recipe.model_fields) - set(RecipeOptions.__annotations__) == {"neck", "strides"}
+    assert set(RecipeOptions.__annotations__) <= set(Recipe.model_fields)
