@@ -66,6 +66,7 @@ class EngineManifest(Stored):
     device: str
     multiply_adds: int
     int8_share: float
+    int8_weight_bits: int | None
     calibrated_on: ImageSet | None
     files: dict[str, str] = Field(description="The SHA-256 of each of the runtime's files")
 

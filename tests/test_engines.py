@@ -1,3 +1,4 @@
+import platform
 import shutil
 import sys
 from pathlib import Path
@@ -7,12 +8,14 @@ import onnx
 import openvino
 import pytest
 import torch
+from onnx.numpy_helper import to_array
 
 import edgedet
 from edgedet import EdgedetError, InputError
 from edgedet.deploy.choose import choose_targets, fastest_runtime
 from edgedet.deploy.engine import Engine
 from edgedet.runtimes import tensorrt
+from edgedet.runtimes.onnxruntime import safe_weight_bits
 from edgedet.runtimes.openvino import OpenVino
 from tests.support import cut_off, editing, everything_in
 
@@ -58,6 +61,27 @@ def test_openvino_runs_the_precision_asked_for_and_decodes_in_fp32(engines, prec
 def test_int8_calibrates_on_training_images_only(engines):
     manifest = engines("openvino", "int8").manifest
     assert manifest.calibrated_on == manifest.model.trained_on
+
+
+def test_a_cpu_that_would_overflow_gets_narrower_weights(onnx_file, data, monkeypatch):
+    def build(bits):
+        monkeypatch.setattr("edgedet.runtimes.onnxruntime.safe_weight_bits", lambda: bits)
+        built = edgedet.build_engine(onnx_file, runtime="onnxruntime", precision="int8", data=data)
+        constants = onnx.load(built.engine / "model.onnx").graph.initializer
+        weights = [to_array(each) for each in constants if each.data_type == onnx.TensorProto.INT8]
+        return built.engine, max(np.abs(each.astype(int)).max() for each in weights)
+
+    (wide, widest), (narrow, narrowest) = build(8), build(7)
+    assert widest == 127 and 2 * 255 * narrowest < 2**15
+    assert Engine.read(narrow).manifest.int8_weight_bits == 7
+    with pytest.raises(InputError, match="would overflow"):
+        Engine.read(wide)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 kernels saturate")
+def test_the_overflow_probe_agrees_with_the_cpus_flags():
+    flags = torch.cpu.get_capabilities()
+    assert safe_weight_bits() == (8 if flags["avx512_vnni"] or flags["avx_vnni"] else 7)
 
 
 def test_the_default_runtime_is_the_fastest_that_runs(monkeypatch):

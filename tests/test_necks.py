@@ -48,6 +48,14 @@ def test_every_neck_takes_odd_maps_and_uses_all_its_weights(name, strides):
     assert all(each.grad is not None for each in neck.parameters())
 
 
+@pytest.mark.parametrize("name", NECKS.parts)
+def test_every_neck_takes_the_uneven_maps_of_an_unpadded_backbone(name):
+    sides = (25, 12, 5)  # Inception's at 224 px
+    inputs = [torch.randn(2, c, s, s) for (c, _), s in zip(EFFICIENTNET, sides, strict=True)]
+    pyramid = NECKS.load(name)(EFFICIENTNET, 32, P3_TO_P5)(inputs)
+    assert tuple(each.shape[-1] for each in pyramid) == sides
+
+
 def test_fpn_equals_torchvision():
     ours = NECKS.load("fpn")(EFFICIENTNET, 32, P3_TO_P7)
     theirs = FeaturePyramidNetwork([40, 112, 320], 32, LastLevelP6P7(32, 32))

@@ -63,6 +63,7 @@ def build_engine(
             device=device,
             multiply_adds=total // described.batch,
             int8_share=in_int8 / total,
+            int8_weight_bits=backend.int8_layout.weight_bits if in_int8 else None,
             calibrated_on=calibrated_on,
             files={name: sha256(draft.path / name) for name in files_in(draft.path)},
         )

@@ -35,7 +35,14 @@ class Engine:
                     f"{folder / name} is missing, cut off or changed. "
                     "Build the engine again with `edgedet build-engine`."
                 )
-        load_runtime(manifest.runtime).require_run()
+        runtime = load_runtime(manifest.runtime)
+        runtime.require_run()
+        bits = manifest.int8_weight_bits
+        if bits is not None and bits > runtime.int8_layout.weight_bits:
+            raise InputError(
+                f"{folder} was built for a CPU with VNNI, and its sums would overflow on this one. "
+                "Build it again here with `edgedet build-engine`."
+            )
         return cls(folder, manifest)
 
     def load(self, threads: int | None) -> LoadedEngine:

@@ -21,6 +21,8 @@ from edgedet.runtimes import Int8Layout
 
 CALIBRATION_IMAGES = 128
 CONDITIONING_IMAGES = 48
+# By weight bits, as ONNX Runtime's symmetric ranges have them.
+_LARGEST_LEVEL = {8: 127, 7: 64}
 
 
 def to_int8(
@@ -40,7 +42,7 @@ def to_int8(
     equalise(model.graph, convolutions)
     for each in convolutions:
         if each.node.name in names:
-            round_weights(each, largest_level=64 if layout.seven_bit_weights else 127)
+            round_weights(each, largest_level=_LARGEST_LEVEL[layout.weight_bits])
     store_convolutions(model, convolutions)
 
     op_types = sorted({node.op_type for node in nodes})
@@ -54,7 +56,7 @@ def to_int8(
             op_types_to_quantize=op_types,
             nodes_to_quantize=names,
             per_channel=True,
-            reduce_range=layout.seven_bit_weights,
+            reduce_range=layout.weight_bits < 8,
             activation_type=QuantType.QInt8 if layout.symmetric else QuantType.QUInt8,
             weight_type=QuantType.QInt8,
             extra_options={

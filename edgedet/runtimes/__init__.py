@@ -20,8 +20,8 @@ class Int8Layout:
     symmetric: bool
     # Whether each operator is also followed by a pair, and takes an integer bias.
     whole_operators: bool
-    # x86 CPUs without VNNI add pairs of products in 16 bits, which 8-bit weights can saturate.
-    seven_bit_weights: bool = False
+    # 8, or 7 on a CPU whose kernels would overflow.
+    weight_bits: int = 8
 
 
 class LoadedEngine(Runner, Protocol):
@@ -30,8 +30,12 @@ class LoadedEngine(Runner, Protocol):
 
 class Runtime(Protocol):
     version: str
-    precisions: tuple[str, ...]
-    int8_layout: Int8Layout
+
+    @property
+    def precisions(self) -> tuple[str, ...]: ...
+
+    @property
+    def int8_layout(self) -> Int8Layout: ...
 
     def require_build(self, precision: str) -> None:
         """Raise unless this machine can build at one of the runtime's `precisions`."""

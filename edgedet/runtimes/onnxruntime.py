@@ -1,11 +1,13 @@
 """ONNX Runtime, on the CPU."""
 
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxruntime
 
-from edgedet.graph import INPUT, OUTPUTS
+from edgedet.graph import INPUT, IR_VERSION, OPSET, OUTPUTS
 from edgedet.host import this_host
 from edgedet.manifest import EngineManifest, ModelManifest
 from edgedet.postprocess import Floats
@@ -19,11 +21,13 @@ ERRORS_ONLY = 3
 class OnnxRuntime:
     version: str = onnxruntime.__version__
     precisions = ("fp32", "int8")
-    int8_layout = Int8Layout(
-        other_ops=("Add", "Mul", "Sigmoid", "Relu", "Clip", "MaxPool", "Resize", "Concat"),
-        symmetric=False,
-        whole_operators=True,
-    )
+
+    @property
+    def int8_layout(self) -> Int8Layout:
+        other_ops = ("Add", "Mul", "Sigmoid", "Relu", "Clip", "MaxPool", "Resize", "Concat")
+        return Int8Layout(
+            other_ops, symmetric=False, whole_operators=True, weight_bits=safe_weight_bits()
+        )
 
     def require_build(self, precision: str) -> None:
         """Any CPU will do."""
@@ -55,3 +59,21 @@ def cpu_session(model: bytes, threads: int | None = None) -> onnxruntime.Inferen
     options.intra_op_num_threads = threads or this_host().cores
     options.log_severity_level = ERRORS_ONLY
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+@cache
+def safe_weight_bits() -> int:
+    """How many bits INT8 weights may use on this CPU, found by trying the largest values.
+
+    x86 CPUs without VNNI add pairs of products in 16 bits. 8-bit weights saturate that sum, in
+    OpenVINO as here, and a detector loses a tenth of its mAP or more.
+    """
+    depth = 64
+    model = onnx.parser.parse_model(f"""
+        <ir_version: {IR_VERSION}, opset_import: ["": {OPSET}]>
+        dot (uint8[{depth}, {depth}] a, int8[{depth}, {depth}] b) => (int32[{depth}, {depth}] c) {{
+            c = MatMulInteger(a, b)
+        }}""")
+    feed = {"a": np.full((depth, depth), 255, np.uint8), "b": np.full((depth, depth), 127, np.int8)}
+    (sums,) = cpu_session(model.SerializeToString(), threads=1).run(None, feed)
+    return 8 if (sums == depth * 255 * 127).all() else 7

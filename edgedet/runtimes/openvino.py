@@ -11,6 +11,7 @@ from edgedet.host import this_host
 from edgedet.manifest import EngineManifest
 from edgedet.postprocess import Floats
 from edgedet.runtimes import Int8Layout
+from edgedet.runtimes.onnxruntime import safe_weight_bits
 
 FILE = "model.xml"
 DEVICE = "CPU"
@@ -19,12 +20,15 @@ DEVICE = "CPU"
 class OpenVino:
     version: str = openvino.__version__.partition("-")[0]
     precisions = ("fp32", "bf16", "int8")
-    int8_layout = Int8Layout(
-        other_ops=("Add", "MaxPool", "Resize"), symmetric=False, whole_operators=False
-    )
 
     def __init__(self) -> None:
         self._core = openvino.Core()
+
+    @property
+    def int8_layout(self) -> Int8Layout:
+        return Int8Layout(
+            ("Add",), symmetric=False, whole_operators=False, weight_bits=safe_weight_bits()
+        )
 
     def require_build(self, precision: str) -> None:
         native = self._core.get_property(DEVICE, "OPTIMIZATION_CAPABILITIES")

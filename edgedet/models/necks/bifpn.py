@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edgedet.models.features import Level
-from edgedet.models.necks.layers import upsample_to
+from edgedet.models.necks.layers import resize_to
 
 
 class BiFPN(nn.Module):
@@ -56,7 +56,7 @@ class _Layer(nn.Module):
         top = len(inputs) - 1
         middle = [edge(each) for edge, each in zip(self.top_down_edges, inputs, strict=True)]
         for level in reversed(range(top)):
-            above = upsample_to(middle[level + 1], middle[level])
+            above = resize_to(middle[level + 1], middle[level])
             middle[level] = self.top_down[level]([middle[level], above])
 
         outputs = [middle[0]]
@@ -64,7 +64,8 @@ class _Layer(nn.Module):
             zip(self.bottom_up_edges, self.bottom_up, strict=True), start=1
         ):
             across = [] if level == top else [middle[level]]
-            outputs.append(node([edge(inputs[level]), *across, _pool(outputs[-1])]))
+            below = resize_to(_pool(outputs[-1]), inputs[level])
+            outputs.append(node([edge(inputs[level]), *across, below]))
         return outputs
 
 

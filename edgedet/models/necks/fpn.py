@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from torch import Tensor, nn
 
 from edgedet.models.features import Level
-from edgedet.models.necks.layers import ExtraLevels, conv, upsample_to
+from edgedet.models.necks.layers import ExtraLevels, conv, resize_to
 
 
 class FPN(nn.Module):
@@ -26,6 +26,6 @@ class FPN(nn.Module):
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         top_down = [lateral(each) for lateral, each in zip(self.laterals, maps, strict=True)]
         for level in reversed(range(len(top_down) - 1)):
-            top_down[level] = top_down[level] + upsample_to(top_down[level + 1], top_down[level])
+            top_down[level] = top_down[level] + resize_to(top_down[level + 1], top_down[level])
         smoothed = [output(each) for output, each in zip(self.outputs, top_down, strict=True)]
         return self.extra(smoothed)

@@ -13,9 +13,11 @@ def conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
     return layer
 
 
-def upsample_to(coarse: Tensor, fine: Tensor) -> Tensor:
-    """To a size rather than by a factor, since maps can have odd sides."""
-    return functional.interpolate(coarse, size=fine.shape[-2:], mode="nearest")
+def resize_to(features: Tensor, target: Tensor) -> Tensor:
+    """To a size rather than by a factor: odd sides and unpadded backbones do not halve evenly."""
+    if features.shape[-2:] == target.shape[-2:]:
+        return features
+    return functional.interpolate(features, size=target.shape[-2:], mode="nearest")
 
 
 class ExtraLevels(nn.Module):

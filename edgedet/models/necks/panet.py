@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from edgedet.errors import InputError
 from edgedet.models.features import Level
 from edgedet.models.necks.fpn import FPN
-from edgedet.models.necks.layers import ExtraLevels, conv
+from edgedet.models.necks.layers import ExtraLevels, conv, resize_to
 
 GROUPS = 32
 
@@ -31,7 +31,7 @@ class PANet(nn.Module):
         finest, *coarser = self.fpn(maps)
         bottom_up = [finest]
         for level, downsample, output in zip(coarser, self.downsamples, self.outputs, strict=True):
-            bottom_up.append(output(level + downsample(bottom_up[-1])))
+            bottom_up.append(output(level + resize_to(downsample(bottom_up[-1]), level)))
         return self.extra(bottom_up)
 
 
