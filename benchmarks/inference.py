@@ -43,7 +43,7 @@ def measure(name: str, split: Split, entries: list[Entry]) -> None:
 
 def main(data: str, *engines: str) -> None:
     split = open_dataset(data).validation()
-    entries = [Entry(Engine.read(folder), accuracy=None, notes=()) for folder in engines]
+    entries = [Entry(Engine.read(folder)) for folder in engines]
     measure("as stored", split, entries)
     enlarged = [replace(each, read=partial(read_enlarged, each)) for each in split.samples]
     measure("at 4K", replace(split, samples=enlarged), entries)

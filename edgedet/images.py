@@ -1,6 +1,7 @@
 """Finding and decoding images. In memory, an image is uint8 RGB [H, W, 3]."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -8,23 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgedet.errors import InputError
+from edgedet.storage import UNFINISHED
 
 Image = NDArray[np.uint8]
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 
-def find_images(folder: Path, skip_folders_with: str | None = None) -> list[Path]:
+def find_images(folder: Path, skip: Callable[[Path], bool] = lambda folder: False) -> list[Path]:
     """The images in and below a folder, but not hidden ones such as macOS's `._a.jpg`."""
     paths = []
-    for parent, folders, files in os.walk(folder):
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        here = Path(parent)
         folders[:] = [
             name
             for name in folders
-            if not name.startswith(".")
-            and not (skip_folders_with and Path(parent, name, skip_folders_with).exists())
+            if not (name.startswith(".") or name.endswith(UNFINISHED) or skip(here / name))
+            # A link to a folder above would never end.
+            and not here.resolve().is_relative_to((here / name).resolve())
         ]
         paths += [
-            Path(parent, name)
+            here / name
             for name in files
             if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
         ]

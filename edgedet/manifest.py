@@ -1,5 +1,6 @@
 """What travels with each artifact, so that no later command needs a flag repeated."""
 
+from collections.abc import Collection, Iterable
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
@@ -8,6 +9,9 @@ from edgedet.recipe import Recipe, Size
 from edgedet.records import Record, Stored
 
 METADATA_KEY = "edgedet"
+ENGINE_INDEX = "manifest.json"
+STUDY_INDEX = "study.json"
+MOST_HASHES = 1024
 
 
 class ImageSet(Record):
@@ -16,7 +20,16 @@ class ImageSet(Record):
     dataset: str
     split: str
     images: int
-    fingerprint: str
+    # The lowest hashes of the images' files: all of a small set, and a fair sample of a large one.
+    hashes: Annotated[str, Field(repr=False)]
+
+    @classmethod
+    def of(cls, dataset: str, split: str, hashes: Collection[str]) -> "ImageSet":
+        lowest = " ".join(sorted(hashes)[:MOST_HASHES])
+        return cls(dataset=dataset, split=split, images=len(hashes), hashes=lowest)
+
+    def overlaps(self, hashes: Iterable[str]) -> bool:
+        return not set(self.hashes.split()).isdisjoint(hashes)
 
 
 class Preprocessing(Record):
@@ -73,3 +86,10 @@ class EngineManifest(Stored):
     @property
     def seen_images(self) -> list[ImageSet]:
         return [each for each in (self.model.trained_on, self.calibrated_on) if each is not None]
+
+
+class StudyManifest(Stored):
+    remedy = "Make one with `edgedet compare`."
+    format: str = "edgedet-study"
+    files: list[str]
+    notes: list[str] = Field(description="Why rows are missing")

@@ -18,6 +18,7 @@ class Runner(Protocol):
     """A loaded model, with an input buffer that it allocated once."""
 
     images: Image  # [B, H, W, 3]
+    threads: int  # as the runtime reports them
 
     def run(self) -> tuple[Floats, Floats]:
         """Boxes [B, N, 4] and scores [B, N, C] for `images`, valid until the next run."""

@@ -1,5 +1,6 @@
 """What to build and how to train it."""
 
+import re
 from typing import Annotated, Any, TypedDict
 
 from pydantic import (
@@ -19,12 +20,12 @@ from edgedet.records import Record
 
 
 def _sides(size: Any) -> Any:
-    sides = str(size).lower().replace("×", "x").split("x") if isinstance(size, int | str) else size
+    sides = size if isinstance(size, tuple | list) else re.split("[xX×]", str(size))
     return [*sides, *sides] if len(sides) == 1 else sides
 
 
 Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
-# (width, height); also given as 320 or "320x256".
+GivenSize = int | str | tuple[int, int]  # 320, "320x256" or (320, 256), width first
 Size = Annotated[tuple[Side, Side], BeforeValidator(_sides)]
 
 
@@ -72,6 +73,10 @@ class Recipe(Record):
         return self.but(epochs=None, minutes=None, steps=steps)
 
     @property
+    def has_length(self) -> bool:
+        return bool(self.epochs or self.minutes or self.steps)
+
+    @property
     def label(self) -> str:
         return f"{self.neck}-{size_label(self.size)}"
 
@@ -85,7 +90,7 @@ class RecipeOptions(TypedDict, total=False):
     assigner: str | None
     loss: str | None
     width: int | None
-    size: int | str | tuple[int, int] | None
+    size: GivenSize | None
     epochs: int | None
     minutes: float | None
     steps: int | None

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_jsonable_python
 from typing_extensions import Self
 
 from edgedet.errors import InputError
@@ -48,7 +49,18 @@ class Stored(Record):
         return cls.parse(path.read_bytes(), path)
 
     def write(self, path: Path) -> None:
-        path.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        path.write_text(to_json(self, indent=1), encoding="utf-8")
+
+
+def to_json(value: object, indent: int | None = None) -> str:
+    """In ASCII, which survives any console and holds file names that are not UTF-8."""
+
+    def simplify(each: object) -> object:
+        if isinstance(each, BaseModel):
+            return each.model_dump()
+        return str(each) if isinstance(each, Path) else to_jsonable_python(each)
+
+    return json.dumps(value, indent=indent, default=simplify)
 
 
 def first_problem(error: ValueError) -> str:

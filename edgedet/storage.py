@@ -20,6 +20,7 @@ from edgedet.records import Stored
 
 PathLike = str | os.PathLike[str]
 UNFINISHED = ".unfinished"
+_NOT_CONTENT = (UNFINISHED, ".DS_Store", "Thumbs.db", ".gitkeep")
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ def _earlier_files(folder: Path, index: str, record: type[Stored]) -> set[str]:
     """The files of the earlier result in `folder`. Refuses a folder that is someone else's."""
     if not folder.exists():
         return set()
-    if folder.is_dir() and all(entry.name.endswith(UNFINISHED) for entry in folder.iterdir()):
+    if folder.is_dir() and all(entry.name.endswith(_NOT_CONTENT) for entry in folder.iterdir()):
         return set()
     if not opens_with(record.read)(folder / index):
         raise _not_ours(folder)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from edgedet.datasets import shapes
 from edgedet.datasets.source import open_dataset
-from edgedet.measure.accuracy import coco_results, score
+from edgedet.measure.accuracy import save_results, score
 from edgedet.postprocess import Detections
 from tests.support import editing, pycocotools_scores, twelve_scores, write_coco
 
@@ -53,7 +53,7 @@ def test_crowds_and_tied_scores_equal_pycocotools(tmp_path_factory, seed):
         picks = rng.integers(len(sample.labels), size=rng.integers(1, 15))
         boxes = sample.xywh[picks] * rng.uniform(0.95, 1.05, (len(picks), 4))
         found.append(as_detections(boxes, rng.integers(1, 4, len(picks)) / 4, sample.labels[picks]))
-    (root / "results.json").write_text(json.dumps(coco_results(split, found)))
+    save_results(split, found, root / "results.json")
 
     expected = pycocotools_scores(truth, root / "results.json")
     assert twelve_scores(score(split, found)) == pytest.approx(expected, abs=1e-6)

@@ -86,6 +86,25 @@ def test_one_failed_row_loses_no_other_and_no_data_means_no_map(monkeypatch):
     assert result.recommendation is None
     assert failure.row == "fpn-160x128-openvino-int8"
     assert "out of luck" in result.report.read_text()
+    assert edgedet.report(result.folder).notes == result.notes
+
+
+def test_a_failure_in_the_first_trial_or_the_last_round_loses_only_its_row(data, monkeypatch):
+    trial, time_round = study.Workshop.seconds_per_step, bench.time_round
+
+    def panet_runs_out(workshop, recipe):
+        return 1 / (recipe.neck != "panet") * trial(workshop, recipe)
+
+    def none_stops(predictor, images, number):
+        assert (predictor.model.recipe.neck, number) != ("none", ROUNDS - 1)
+        return time_round(predictor, images, number)
+
+    monkeypatch.setattr(study.Workshop, "seconds_per_step", panet_runs_out)
+    monkeypatch.setattr(bench, "time_round", none_stops)
+    options = TINY | {"size": None, "sizes": [(96, 64)], "precisions": "fp32", "steps": 1}
+    result = edgedet.compare(data, necks="none,fpn,panet", **options)
+    assert [row.neck for row in result.rows] == ["fpn"]
+    assert [each.row for each in result.failures] == ["panet-96x64", "none-96x64-openvino-fp32"]
 
 
 def test_an_interrupted_study_keeps_its_work_and_the_earlier_study(compared, data, monkeypatch):

@@ -75,6 +75,14 @@ def flat_files(root):
     (root / "val_detections.json").write_text('[{"image_id": 1}]')
 
 
+def split_from_a_whole(root):
+    shutil.copy(root / TRAIN, root / "all.json")
+    (root / "notes.json").write_text('{"categories": []}')
+    (root / ".trash").mkdir()
+    shutil.copy(root / TRAIN, root / ".trash/train.json")
+    (root / VAL).rename(root / "annotations/eval.json")
+
+
 def windows_text_and_paths(root):
     document = json.loads((root / VAL).read_text())
     for image in document["images"]:
@@ -98,6 +106,7 @@ def other_ids_in_val(root):
         official_layout,
         images_folder,
         flat_files,
+        split_from_a_whole,
         windows_text_and_paths,
         other_ids_in_val,
     ],
@@ -131,6 +140,24 @@ def test_cut_off_files_are_named(root, file):
     cut_off(root / file)
     with pytest.raises(InputError, match=f"{file} is cut off"):
         open_dataset(root).validation().require_readable(silent)
+
+
+def test_ids_stay_as_written_and_names_may_be_numbers(root):
+    (root / "val").rename(root / "JPEGImages")
+    with editing(root / VAL) as document:
+        document["images"] = [
+            {"id": id_, "file_name": f"{n}.jpg"} for n, id_ in enumerate(["001", "1_2", 12], 1)
+        ]
+        document["categories"] = [{"id": 1, "name": 7}]
+        document["annotations"] = [{"image_id": "12", "category_id": 1, "bbox": [0, 0, 5, 5]}]
+    split = open_dataset(root / VAL).splits["val"]
+    assert [(s.id, len(s.labels)) for s in split.samples] == [("001", 0), ("1_2", 0), (12, 1)]
+    assert split.classes == ["7"]
+
+    with editing(root / VAL) as document:
+        document["annotations"] = None
+    with pytest.raises(InputError, match="have no boxes"):
+        open_dataset(root / VAL).splits["val"].require_boxes()
 
 
 def test_one_splits_images_never_stand_in_for_anothers(root):
@@ -167,7 +194,7 @@ def test_without_val_a_stable_part_is_held_out(root):
 
     assert held_out() == first
     assert (len(first), len(learned), first & learned) == (4, 20, set())
-    assert dataset.scoring(None, [dataset.training().describe()]).name == "held-out"
+    assert dataset.scoring(None, [dataset.training().spread(3).describe()]).name == "held-out"
     assert len(dataset.scoring(None, []).samples) == 24
 
 
@@ -176,7 +203,7 @@ def test_calibration_takes_training_images_or_a_plain_folder(root):
     assert open_calibration_images(root, classes).name == "train"
     (root / "val/._1.jpg").write_text("macOS leaves these")
     plain = open_calibration_images(root / "val", classes).describe()
-    assert plain.fingerprint == open_dataset(root).validation().describe().fingerprint
+    assert plain.hashes == open_dataset(root).validation().describe().hashes
 
 
 def test_shapes_boxes_are_tight_and_span_scales():

@@ -60,7 +60,10 @@ def test_openvino_runs_the_precision_asked_for_and_decodes_in_fp32(engines, prec
 
 def test_int8_calibrates_on_training_images_only(engines):
     manifest = engines("openvino", "int8").manifest
-    assert manifest.calibrated_on == manifest.model.trained_on
+    assert manifest.calibrated_on.images == 128
+    assert set(manifest.calibrated_on.hashes.split()) < set(
+        manifest.model.trained_on.hashes.split()
+    )
 
 
 def test_a_cpu_that_would_overflow_gets_narrower_weights(onnx_file, data, monkeypatch):

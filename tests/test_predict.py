@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import cv2
@@ -51,6 +53,16 @@ def test_a_folder_keeps_its_layout_and_is_not_fed_its_own_pictures(engine, photo
         assert len(result.predictions) == 3
     expected = ["a.jpg", "b.1.jpeg", "día 2", "día 2/a.JPG", "predictions.json"]
     assert everything_in(result.folder) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs links and arbitrary bytes in names")
+def test_no_image_in_a_folder_is_passed_over(engine, photos, data):
+    (photos / "día 2/predictions.json").write_text("[]")
+    (photos / "linked").symlink_to(data / "val")
+    (photos / "loop").symlink_to(photos.absolute())
+    shutil.copy(photos / "a.jpg", photos / os.fsdecode(b"caf\xe9.jpg"))
+    for _ in range(2):
+        assert len(edgedet.predict(engine, photos, out="drawn").predictions) == 3 + 24 + 1
 
 
 def test_the_source_is_never_drawn_over(engine, photos):

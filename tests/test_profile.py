@@ -22,6 +22,12 @@ def test_saved_detections_score_the_same_in_pycocotools(engines, data):
     assert twelve_scores(measured.accuracy) == pytest.approx(expected, abs=1e-6)
 
 
+def test_another_tools_results_are_not_replaced(engine, data):
+    Path("theirs.json").write_text('[{"image_id": 1, "category_id": 1, "bbox": [], "score": 1}]')
+    with pytest.raises(InputError, match="will not be replaced"):
+        edgedet.profile(engine, data=data, save_detections="theirs.json")
+
+
 def test_classes_are_matched_by_name(engine, data):
     root = shutil.copytree(data, Path("reordered"))
     with editing(root / VAL) as document:
@@ -57,7 +63,7 @@ def test_without_data_there_is_no_accuracy(engine):
 def test_scoring_images_that_the_engine_saw_is_flagged(onnx_file, data):
     engine = edgedet.build_engine(onnx_file, precision="int8", data=data / "val").engine
     (note,) = edgedet.profile(engine, data=data).notes
-    assert "calibrated on images that are scored" in note
+    assert "also calibrated on" in note
     assert edgedet.profile(engine, data=data, split="train").notes == []
 
 
@@ -68,3 +74,6 @@ def test_a_profile_holds_no_absolute_path_yet_finds_a_nearby_engine(engine, data
         assert json.loads(file.read_text())["engine"] == stored
         assert '"/' not in file.read_text()
     assert Profile.read(Path("profiles/near.json")).engine == Path("engines/near")
+    with editing(near / "manifest.json") as manifest:
+        manifest["source_sha256"] = "of another model"
+    assert Profile.read(Path("profiles/near.json")).engine == Path("near")

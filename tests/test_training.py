@@ -1,5 +1,5 @@
-from dataclasses import replace
-from itertools import count
+import shutil
+from itertools import count, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +12,10 @@ from safetensors.torch import load_file, save_file
 
 import edgedet
 from edgedet import EdgedetError, InputError
-from edgedet.datasets import shapes
 from edgedet.recipe import Recipe, RecipeOptions
 from edgedet.training.augment import Labelled, training_view
-from edgedet.training.batches import crop_size
 from edgedet.training.schedule import Schedule
-from tests.support import TINY, everything_in
+from tests.support import TINY, editing, everything_in
 
 
 def test_it_learns(trained):
@@ -57,6 +55,23 @@ def test_a_pretrained_stem_stays_and_the_rest_moves(data, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_one_renamed_copy_of_a_validation_image_in_training_is_flagged(data):
+    root = shutil.copytree(data, Path("leaky"))
+    shutil.copy(root / "val/1.jpg", root / "train/2.jpg")
+    with editing(root / "annotations/instances_train.json") as document:
+        del document["images"][1]["width"]
+    (note,) = edgedet.train(root, steps=1, **TINY).notes
+    assert "also trained on" in note
+
+
+def test_the_last_step_counts(data):
+    weights = [
+        load_file(edgedet.train(data, steps=steps, **TINY).checkpoint)["neck.outputs.0.weight"]
+        for steps in (1, 2, 3)
+    ]
+    assert not any(torch.equal(a, b) for a, b in pairwise(weights))
+
+
 def test_divergence_is_reported_and_leaves_nothing(data):
     with pytest.raises(EdgedetError, match="diverged at step"):
         edgedet.train(data, steps=30, learning_rate=1e30, **TINY)
@@ -84,18 +99,6 @@ def test_boxes_follow_their_pixels_through_augmentation(seed):
     # Only slivers may go unlabelled: a quarter of the largest zoom's box, in each of four tiles.
     assert lit.sum() < (4 - len(view.boxes)) * 0.3 * 60 * 30 * 1.4**2 + 1
     assert set(view.labels) <= {2}
-
-
-def test_crops_grow_to_keep_large_objects_whole():
-    split = shapes.generate("train", 4)
-
-    def with_side(side):
-        box = {"xywh": np.array([[0.0, 0, side, side]]), "labels": np.array([0])}
-        samples = [replace(each, **box, crowds=np.array([False])) for each in split.samples]
-        return replace(split, samples=samples)
-
-    assert crop_size(with_side(30), (320, 320)) == (224, 224)
-    assert crop_size(with_side(230), (320, 320)) == (320, 320)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The commands. Each one's parameters are the keywords of the library function that it calls."""
 
 import os
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -203,4 +204,6 @@ def main() -> None:
     # We report unreadable images and videos ourselves, with their names.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # So that `docker stop` and `timeout` clean up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     app(prog_name="edgedet")

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Mapping
 from shlex import quote
 from typing import TYPE_CHECKING
 
-from pydantic_core import to_jsonable_python
 from rich import box
 from rich.table import Table
 
@@ -26,7 +24,9 @@ if TYPE_CHECKING:
 
 
 def as_json(result: object) -> None:
-    print(json.dumps(to_jsonable_python(result)))
+    from edgedet.records import to_json
+
+    print(to_json(result))
 
 
 def parts(result: Parts) -> None:
@@ -50,6 +50,7 @@ def trained(result: Trained) -> None:
             "Next": f"edgedet export {quote(str(result.checkpoint))}",
         }
     )
+    _notes(result.notes)
 
 
 def exported(result: Exported) -> None:

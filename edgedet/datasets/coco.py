@@ -7,28 +7,33 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field, FiniteFloat, StringConstraints, TypeAdapter
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+)
 from typing_extensions import NotRequired, TypedDict
 
 from edgedet.catalog import SPLITS
 from edgedet.datasets.coco_layout import annotation_files, locate_images, split_of
 from edgedet.datasets.dataset import Dataset, Sample, Split
-from edgedet.datasets.files import identity, read_as_labelled
+from edgedet.datasets.files import read_as_labelled
 from edgedet.errors import InputError
 from edgedet.records import first_problem
 
-_Id = Annotated[int | str, Field(union_mode="left_to_right")]
-
 
 class _Image(TypedDict):
-    id: _Id
+    id: int | str
     file_name: str
     width: NotRequired[int | None]
     height: NotRequired[int | None]
 
 
 class _Annotation(TypedDict):
-    image_id: _Id
+    image_id: int | str
     category_id: int
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
     area: NotRequired[FiniteFloat | None]
@@ -37,13 +42,19 @@ class _Annotation(TypedDict):
 
 class _Category(TypedDict):
     id: int
-    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    name: Annotated[
+        str,
+        StringConstraints(strip_whitespace=True, min_length=1),
+        Field(coerce_numbers_to_str=True),
+    ]
     supercategory: NotRequired[str | None]
 
 
 class _Document(TypedDict):
     images: list[_Image]
-    annotations: NotRequired[list[_Annotation]]
+    annotations: Annotated[
+        list[_Annotation], BeforeValidator(lambda given: given or []), Field(default_factory=list)
+    ]
     categories: list[_Category]
 
 
@@ -77,14 +88,15 @@ def _files_by_split(source: Path) -> dict[str, Path]:
             f"{source} holds no COCO annotations. Give a COCO JSON file, or a folder with "
             "annotations/instances_train.json or train/_annotations.coco.json."
         )
-    # A file that names no split is the training set, unless another file claims that.
-    found.setdefault("train", found[None])
+    # Beside both train and val, a file that names no split is the whole that they were cut from.
+    if not (found["train"] and found["val"]):
+        found["train"] += found[None]
     for split in SPLITS:
         if len(found[split]) > 1:
             first, second = found[split][:2]
             raise InputError(
                 f"Both {first} and {second} could be the {split} split. "
-                "Move one away, or name the file to use."
+                "Put train, val or test in their names, or give the one file to use."
             )
     return {split: found[split][0] for split in SPLITS if found[split]}
 
@@ -97,20 +109,23 @@ def _dataset_name(source: Path) -> str:
 def _read_document(file: Path) -> _Document:
     try:
         document = _DOCUMENT.validate_python(json.loads(file.read_bytes()))
-    except (ValueError, RecursionError) as error:
-        problem = first_problem(error) if isinstance(error, ValueError) else "nested too deeply"
+    except ValidationError as error:
         raise InputError(
-            f"{file} is cut off or not COCO JSON ({problem}). Export it again."
+            f"{file} is not COCO JSON ({first_problem(error)}). Correct or remove that entry."
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{file} is cut off or not COCO JSON ({error}). Export it again."
         ) from error
 
-    image_ids = Counter(image["id"] for image in document["images"])
+    image_ids = Counter(str(image["id"]) for image in document["images"])
     category_ids = Counter(category["id"] for category in document["categories"])
     for kind, ids in (("image", image_ids), ("category", category_ids)):
         for repeated, times in ids.most_common(1):
             if times > 1:
                 raise InputError(f"{file} uses {kind} id {repeated} twice. Give each its own.")
-    for number, box in enumerate(document.setdefault("annotations", [])):
-        if box["image_id"] not in image_ids or box["category_id"] not in category_ids:
+    for number, box in enumerate(document["annotations"]):
+        if str(box["image_id"]) not in image_ids or box["category_id"] not in category_ids:
             raise InputError(
                 f"{file}: annotations.{number} names image {box['image_id']} and category "
                 f"{box['category_id']}, but the file does not list both. Add or remove it."
@@ -141,16 +156,16 @@ def _as_split(
     name_of = {category["id"]: category["name"] for category in document["categories"]}
     boxes_of = defaultdict(list)
     for box in document["annotations"]:
-        boxes_of[box["image_id"]].append(box)
+        boxes_of[str(box["image_id"])].append(box)
 
     paths = locate_images(file, split, [image["file_name"] for image in document["images"]])
     samples = []
     for image, path in zip(document["images"], paths, strict=True):
-        boxes = boxes_of[image["id"]]
+        boxes = boxes_of[str(image["id"])]
         samples.append(
             Sample(
                 id=image["id"],
-                identity=identity(path),
+                content=path.read_bytes,
                 read=partial(
                     read_as_labelled, path, image.get("width") or 0, image.get("height") or 0
                 ),

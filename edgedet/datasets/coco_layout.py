@@ -12,28 +12,35 @@ _SPLIT_WORDS = {
     "val": "val",
     "valid": "val",
     "validation": "val",
+    "minival": "val",
+    "eval": "val",
+    "dev": "val",
     "test": "test",
     "testing": "test",
 }
 _ANNOTATION_NAME = re.compile(r"annotation|instances|^(train|val|valid|validation|test)\.")
+_IMAGE_FOLDERS = ("images", "Images", "JPEGImages", "data")
 # The official download keeps these beside the boxes, under the same split names.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
 
 
 def annotation_files(root: Path) -> list[Path]:
     """The JSON files at most two folders down that may be COCO annotations."""
-    found = []
+    found: list[Path] = []
     for pattern in ("*", "*/*", "*/*/*"):
-        found += [
+        here = [
             path
             for path in sorted(root.glob(f"{pattern}.[jJ][sS][oO][nN]"))
-            if path.is_file()
-            and not path.name.startswith((".", *_OTHER_TASKS))
+            if not any(
+                part.startswith((".", *_OTHER_TASKS)) for part in path.relative_to(root).parts
+            )
+            and path.is_file()
             and _may_be_coco(path)
         ]
-        # Deeper files belong to something else, such as a study kept beside the data.
-        if found:
-            break
+        # The shallowest files are the dataset, unless they were split into train and val below.
+        if {"train", "val"} <= {split_of(path, root) for path in here}:
+            return here
+        found = found or here
     return found
 
 
@@ -43,7 +50,7 @@ def split_of(file: Path, root: Path) -> str | None:
         words = re.findall(r"[a-z]+", name.lower())
         splits = [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]
         if splits:
-            return splits[-1]
+            return "test" if splits[-2:] == ["test", "val"] else splits[-1]  # COCO's test-dev
     return None
 
 
@@ -80,8 +87,12 @@ def locate_images(file: Path, split: str, names: Sequence[str]) -> list[Path]:
 def _image_folders(file: Path, split: str) -> list[Path]:
     """Most specific first, since splits often reuse file names."""
     here = file.parent
-    bases = [here, here / "images", here / "data", here / "..", here / "../images"]
-    bases = [base.resolve() for base in bases if base.is_dir()]
+    bases = [
+        base
+        for parent in (here.resolve(), here.resolve().parent)
+        for base in (parent, *(parent / name for name in _IMAGE_FOLDERS))
+        if base.is_dir()
+    ]
     own_name = file.stem.removeprefix("instances_")
     named = [
         folder
@@ -90,16 +101,16 @@ def _image_folders(file: Path, split: str) -> list[Path]:
         if folder.is_dir() and (folder.name == own_name or split_of(folder, base) == split)
     ]
     within = [folder / "images" for folder in named]
-    in_annotations = here.resolve().name.lower() == "annotations"
-    return (
-        [*named, *within, *bases] if in_annotations else [*bases[:3], *named, *within, *bases[3:]]
-    )
+    beside = [base for base in bases if base.is_relative_to(here.resolve())]
+    # A file in its split's own folder describes the images there.
+    in_own_folder = split_of(here.resolve(), here.resolve().parent) == split
+    return [*(beside if in_own_folder else []), *named, *within, *bases]
 
 
 def _may_be_coco(path: Path) -> bool:
     """It has COCO's keys or, since it may be cut off before them, an annotation file's name."""
     text = path.read_bytes()
-    if b'"categories"' in text or b'"annotations"' in text:
+    if b'"annotations"' in text or (b'"categories"' in text and b'"images"' in text):
         return True
     is_results_list = text.startswith(b"[")
     return not is_results_list and bool(_ANNOTATION_NAME.search(path.name.lower()))

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ class Sample:
     """One image. Its labels are as annotated, so that scores equal COCO's on the same file."""
 
     id: int | str
-    identity: str  # equal for two copies of an image
+    content: Callable[[], bytes]  # equal for two copies of an image, whatever their names
     read: Callable[[], Image]
     xywh: NDArray[np.float64]
     labels: NDArray[np.intp]  # indices into the dataset's classes
@@ -45,22 +46,28 @@ class Split:
     classes: list[str]
     category_ids: list[int]  # what this split's own file calls each class
 
+    @cached_property
+    def hashes(self) -> list[str]:
+        return [hashlib.sha256(sample.content()).hexdigest()[:12] for sample in self.samples]
+
     def describe(self) -> ImageSet:
-        identities = "\n".join(sorted(sample.identity for sample in self.samples))
-        return ImageSet(
-            dataset=self.dataset,
-            split=self.name,
-            images=len(self.samples),
-            fingerprint=hashlib.sha256(identities.encode()).hexdigest()[:16],
-        )
+        return ImageSet.of(self.dataset, self.name, self.hashes)
+
+    def overlap_notes(self, **uses: ImageSet | None) -> list[str]:
+        """Warnings for scoring here a model that was, say, `trained` on other images."""
+        return [
+            f"Some of the scored images were also {verb} on, which flatters the mAP."
+            for verb, images in uses.items()
+            if images is not None and images.overlaps(self.hashes)
+        ]
 
     def images(self) -> Iterator[Image]:
         return (sample.read() for sample in self.samples)
 
-    def spread(self, most: int) -> list[Sample]:
+    def spread(self, most: int) -> "Split":
         """At most so many samples, from all over the split and the same every time."""
         order = np.random.default_rng(0).permutation(len(self.samples))
-        return [self.samples[index] for index in order[:most]]
+        return replace(self, samples=[self.samples[index] for index in order[:most]])
 
     def require_boxes(self) -> None:
         if not any(len(sample.training_targets()[1]) for sample in self.samples):
@@ -84,10 +91,10 @@ class Dataset:
 
     def training(self) -> Split:
         """The images that a model may learn from or be calibrated on."""
-        return self.splits["train"] if self._has_both else self._hold_out()[0]
+        return self.splits["train"] if self._has_both else self._held_out_parts[0]
 
     def validation(self) -> Split:
-        return self.splits["val"] if self._has_both else self._hold_out()[1]
+        return self.splits["val"] if self._has_both else self._held_out_parts[1]
 
     def scoring(self, split: str | None, seen: Sequence[ImageSet]) -> Split:
         """The split asked for, or else the fairest for a model that has `seen` some images."""
@@ -97,15 +104,9 @@ class Dataset:
                     f"{self.name} has no {split} split. It has: {', '.join(self.splits)}."
                 )
             return self.splits[split]
-        if self._has_both or (len(self._main.samples) > 1 and self._was_seen(seen)):
+        if self._has_both or any(each.overlaps(self._main.hashes) for each in seen):
             return self.validation()
         return self._main
-
-    def fingerprints_within(self, split: Split) -> set[str]:
-        """Those of a split, and of the training part if that was cut from it."""
-        is_cut = not self._has_both and split is self._main and len(split.samples) > 1
-        parts = [split, self.training()] if is_cut else [split]
-        return {each.describe().fingerprint for each in parts}
 
     def require_known_to(self, model_classes: Sequence[str]) -> None:
         unknown = [name for name in self.classes if name not in set(model_classes)]
@@ -123,15 +124,13 @@ class Dataset:
     def _main(self) -> Split:
         return next(self.splits[name] for name in SPLITS if name in self.splits)
 
-    def _was_seen(self, seen: Sequence[ImageSet]) -> bool:
-        return self.training().describe().fingerprint in {each.fingerprint for each in seen}
-
-    def _hold_out(self) -> tuple[Split, Split]:
+    @cached_property
+    def _held_out_parts(self) -> tuple[Split, Split]:
         whole = self._main
         if len(whole.samples) < 2:
             raise InputError(f"{self.name} has one image, and validation needs another. Add more.")
         # Ranking by hash makes the choice independent of the order in the file.
-        ranked = sorted(whole.samples, key=lambda s: hashlib.sha256(s.identity.encode()).digest())
+        ranked = [whole.samples[index] for index in np.argsort(whole.hashes, kind="stable")]
         held = max(1, round(HELD_OUT_SHARE * len(ranked)))
         return (
             replace(whole, name="not held-out", samples=ranked[held:]),
@@ -139,9 +138,11 @@ class Dataset:
         )
 
 
-def unlabelled_sample(number: int, identity: str, read: Callable[[], Image]) -> Sample:
+def unlabelled_sample(
+    number: int, content: Callable[[], bytes], read: Callable[[], Image]
+) -> Sample:
     none = np.empty(0)
-    return Sample(number, identity, read, np.empty((0, 4)), none.astype(np.intp), none, none > 0)
+    return Sample(number, content, read, np.empty((0, 4)), none.astype(np.intp), none, none > 0)
 
 
 def _some(names: Sequence[str]) -> str:

@@ -8,10 +8,6 @@ from edgedet.errors import InputError
 from edgedet.images import Image, find_images, read_image
 
 
-def identity(path: Path) -> str:
-    return f"{path.name}:{path.stat().st_size}"
-
-
 def read_as_labelled(path: Path, width: int, height: int) -> Image:
     """The pixels that boxes were drawn on, going by the size that their annotation states."""
     image = read_image(path)
@@ -28,7 +24,7 @@ def read_as_labelled(path: Path, width: int, height: int) -> Image:
 
 def read_unlabelled(folder: Path) -> Split:
     samples = [
-        unlabelled_sample(number, identity(path), partial(read_image, path))
+        unlabelled_sample(number, path.read_bytes, partial(read_image, path))
         for number, path in enumerate(find_images(folder))
     ]
     return Split(folder.resolve().name, "unlabelled", samples, [], [])

@@ -57,7 +57,7 @@ def _sample(split_seed: int, number: int) -> Sample:
     scene = _lay_out((split_seed, number))
     return Sample(
         id=number + 1,
-        identity=f"{NAME}:{split_seed}:{number}",
+        content=f"{NAME}:{split_seed}:{number}".encode,
         read=partial(_draw, scene),
         xywh=to_xywh(scene.boxes),
         labels=scene.labels,

@@ -6,15 +6,15 @@ from edgedet import defaults, graph
 from edgedet.datasets.dataset import Split
 from edgedet.datasets.source import Data, generated_images, open_calibration_images
 from edgedet.deploy.choose import fastest_runtime, runtime_for
-from edgedet.deploy.engine import MANIFEST
 from edgedet.deploy.fp16 import to_fp16
 from edgedet.deploy.int8 import to_int8
 from edgedet.errors import InputError
-from edgedet.manifest import EngineManifest, ModelManifest
+from edgedet.manifest import ENGINE_INDEX, EngineManifest, ModelManifest
 from edgedet.progress import Progress, silent
 from edgedet.records import Record
 from edgedet.storage import PathLike, files_in, new_folder, sha256, slug
 
+CALIBRATION_IMAGES = 128
 UNTRAINED_CALIBRATION_IMAGES = 8
 
 
@@ -44,9 +44,9 @@ def build_engine(
     calibrated_on = None
 
     default = Path("engines", f"{slug(source.stem)}-{runtime}-{precision}")
-    with new_folder(out, default, MANIFEST, EngineManifest) as draft:
+    with new_folder(out, default, ENGINE_INDEX, EngineManifest) as draft:
         if precision == "int8":
-            images = images or _stand_in_images(described)
+            images = (images or _stand_in_images(described)).spread(CALIBRATION_IMAGES)
             model = to_int8(model, described, images, backend.int8_layout, progress)
             calibrated_on = images.describe()
         elif precision == "fp16":
@@ -67,7 +67,7 @@ def build_engine(
             calibrated_on=calibrated_on,
             files={name: sha256(draft.path / name) for name in files_in(draft.path)},
         )
-        manifest.write(draft.path / MANIFEST)
+        manifest.write(draft.path / ENGINE_INDEX)
         progress("Building", 1.0)
     return Built(
         engine=draft.destination,

@@ -7,12 +7,10 @@ from edgedet.defaults import SHOWING_THRESHOLD
 from edgedet.deploy.choose import load_runtime
 from edgedet.errors import InputError
 from edgedet.host import this_host
-from edgedet.manifest import EngineManifest
-from edgedet.predictor import Predictor
-from edgedet.runtimes import LoadedEngine
+from edgedet.manifest import ENGINE_INDEX, EngineManifest
+from edgedet.predictor import Predictor, Runner
 from edgedet.storage import PathLike, sha256
 
-MANIFEST = "manifest.json"
 MOST_THREADS = 1024
 
 
@@ -26,9 +24,9 @@ class Engine:
     @classmethod
     def read(cls, path: PathLike) -> "Engine":
         folder = Path(path)
-        if not (folder / MANIFEST).is_file():
+        if not (folder / ENGINE_INDEX).is_file():
             raise InputError(f"There is no engine at {folder}. {EngineManifest.remedy}")
-        manifest = EngineManifest.read(folder / MANIFEST)
+        manifest = EngineManifest.read(folder / ENGINE_INDEX)
         for name, digest in manifest.files.items():
             if not (folder / name).is_file() or sha256(folder / name) != digest:
                 raise InputError(
@@ -45,7 +43,7 @@ class Engine:
             )
         return cls(folder, manifest)
 
-    def load(self, threads: int | None) -> LoadedEngine:
+    def load(self, threads: int | None) -> Runner:
         require_threads(threads)
         runtime = load_runtime(self.manifest.runtime)
         return runtime.open(self.folder, self.manifest, threads or this_host().cores)

@@ -19,7 +19,6 @@ from edgedet.progress import Progress, track
 from edgedet.quiet import quietly
 from edgedet.runtimes import Int8Layout
 
-CALIBRATION_IMAGES = 128
 CONDITIONING_IMAGES = 48
 # By weight bits, as ONNX Runtime's symmetric ranges have them.
 _LARGEST_LEVEL = {8: 127, 7: 64}
@@ -32,7 +31,7 @@ def to_int8(
     layout: Int8Layout,
     progress: Progress,
 ) -> onnx.ModelProto:
-    samples = images.spread(CALIBRATION_IMAGES)
+    samples = images.samples
     model = deepcopy(model)
     nodes = _nodes_to_quantize(model, layout)
     names = [node.name for node in nodes]

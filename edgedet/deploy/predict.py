@@ -17,7 +17,7 @@ from edgedet.postprocess import Detections
 from edgedet.predictor import Predictor
 from edgedet.progress import Progress, silent, track
 from edgedet.records import Record, Stored
-from edgedet.storage import PathLike, files_in, new_folder, slug
+from edgedet.storage import PathLike, files_in, new_folder, opens_with, slug
 
 INDEX = "predictions.json"
 
@@ -84,7 +84,10 @@ def _annotate_images(
     root, paths = source.parent, [source]
     if source.is_dir():
         # Pictures that an earlier run drew inside the source are not more input.
-        root, paths = source, find_images(source, skip_folders_with=INDEX)
+        root, paths = (
+            source,
+            find_images(source, skip=lambda each: opens_with(_Index.read)(each / INDEX)),
+        )
     images = map(read_image, track(paths, "Predicting", progress))
     for (picture, detections), path in zip(_annotate(predictor, images), paths, strict=True):
         target = folder / path.relative_to(root)

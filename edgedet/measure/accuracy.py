@@ -1,7 +1,8 @@
 """COCO's twelve scores."""
 
+import json
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 from hotcoco import COCO, COCOeval
@@ -13,7 +14,8 @@ from edgedet.predictor import Predictor
 from edgedet.progress import Progress, track
 from edgedet.records import Record
 
-Results = list[dict[str, Any]]
+# COCO's results format has no field for a mark, so ours is in the white space.
+_OPENING = b"[ \t \n"
 
 
 class Accuracy(Record):
@@ -96,9 +98,9 @@ def score(split: Split, found: Sequence[Detections]) -> Accuracy:
     return Accuracy.model_validate(dict(zip(Accuracy.model_fields, scores, strict=True)))
 
 
-def coco_results(split: Split, found: Sequence[Detections]) -> Results:
+def save_results(split: Split, found: Sequence[Detections], path: Path) -> None:
     """Detections in COCO's results format, with the dataset's own ids."""
-    return [
+    results = [
         {
             "image_id": sample.id,
             "category_id": split.category_ids[label],
@@ -110,3 +112,9 @@ def coco_results(split: Split, found: Sequence[Detections]) -> Results:
             to_xywh(each.boxes).tolist(), each.scores.tolist(), each.labels.tolist(), strict=True
         )
     ]
+    path.write_bytes(_OPENING + json.dumps(results).encode().removeprefix(b"["))
+
+
+def is_saved_results(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING

@@ -1,9 +1,10 @@
 """Measuring several engines under one protocol."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,11 @@ from edgedet.datasets.source import generated_images
 from edgedet.deploy.choose import load_runtime
 from edgedet.deploy.engine import Engine, require_threads
 from edgedet.host import this_host
-from edgedet.measure.accuracy import Accuracy, coco_results, detect_all, score
+from edgedet.images import Image
+from edgedet.measure.accuracy import Accuracy, detect_all, save_results, score
 from edgedet.measure.latency import ROUNDS, Round, time_round, timing_images
 from edgedet.measure.record import Conditions, Latency, Percentiles, Profile
-from edgedet.predictor import Predictor, require_threshold
+from edgedet.predictor import require_threshold
 from edgedet.progress import Progress, track
 
 STAND_IN_IMAGES = 28
@@ -28,8 +30,8 @@ class Entry:
     """An engine that is known to load, with its score, ready to be timed."""
 
     engine: Engine
-    accuracy: Accuracy | None
-    notes: Sequence[str]
+    accuracy: Accuracy | None = None
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -44,63 +46,62 @@ class Bench:
         require_threshold(self.score_threshold)
         require_threads(self.threads)
 
-    def enter(
-        self,
-        engine: Engine,
-        progress: Progress,
-        notes: Sequence[str] = (),
-        detections_file: Path | None = None,
-    ) -> Entry:
+    def enter(self, engine: Engine, progress: Progress, results: Path | None = None) -> Entry:
         """Score an engine, if it is trained and there is something to score it on."""
         predictor = engine.predictor(self.score_threshold, self.threads)
-        if self.split is None or engine.manifest.model.trained_on is None:
+        model, split = engine.manifest.model, self.split
+        if split is None or model.trained_on is None:
             predictor.runner.run()
-            return Entry(engine, None, notes)
-        found = detect_all(predictor, self.split, progress)
-        if detections_file is not None:
-            detections_file.write_text(
-                json.dumps(coco_results(self.split, found)), encoding="utf-8"
-            )
-        return Entry(engine, score(self.split, found), notes)
+            return Entry(engine)
+        found = detect_all(predictor, split, progress)
+        if results is not None:
+            save_results(split, found, results)
+        notes = split.overlap_notes(
+            trained=model.trained_on, calibrated=engine.manifest.calibrated_on
+        )
+        if unscored := len(model.classes) - len(split.classes):
+            notes.append(f"{unscored} of the engine's classes are not in the data, and not scored.")
+        return Entry(engine, score(split, found), notes)
 
-    def time(self, entries: Sequence[Entry], progress: Progress) -> list[Profile]:
+    def time(
+        self,
+        entries: Sequence[Entry],
+        progress: Progress,
+        guard: Callable[[str], AbstractContextManager[object]] = nullcontext,
+    ) -> list[Profile]:
         """Time in interleaved rounds, so that drift hits every engine alike.
 
         One engine is loaded at a time: memory stays flat, and no idle thread pool spins against
-        the engine on the clock.
+        the engine on the clock. If `guard` swallows an engine's failure, that engine drops out.
         """
         split = self.split or generated_images(STAND_IN_IMAGES)
         images = timing_images(split)
         started = datetime.now(timezone.utc)
-        rounds: list[list[Round]] = [[] for _ in entries]
-        threads = [0] * len(entries)
-        turns = [(number, index) for number in range(ROUNDS) for index in range(len(entries))]
-        for number, index in track(turns, "Timing", progress):
-            engine = entries[index].engine
-            runner = engine.load(self.threads)
-            threads[index] = runner.threads
-            model = engine.manifest.model
-            rounds[index].append(
-                time_round(Predictor(runner, model, self.score_threshold), images, number)
+        timed: list[tuple[Entry, list[Round]]] = [(entry, []) for entry in entries]
+        for number, (entry, rounds) in track([*product(range(ROUNDS), timed)], "Timing", progress):
+            if len(rounds) == number:
+                with guard(entry.engine.folder.name):
+                    rounds.append(self._round(entry.engine, images, number))
+
+        def conditions(entry: Entry, threads: int) -> Conditions:
+            return Conditions(
+                images=split.describe(),
+                images_are_stand_ins=self.split is None,
+                score_threshold=self.score_threshold,
+                threads=threads,
+                runtime_version=load_runtime(entry.engine.manifest.runtime).version,
+                edgedet_version=__version__,
+                started=started,
             )
-            del runner
 
         return [
-            _profile(
-                entry,
-                timed,
-                Conditions(
-                    images=split.describe(),
-                    images_are_stand_ins=self.split is None,
-                    score_threshold=self.score_threshold,
-                    threads=count,
-                    runtime_version=load_runtime(entry.engine.manifest.runtime).version,
-                    edgedet_version=__version__,
-                    started=started,
-                ),
-            )
-            for entry, timed, count in zip(entries, rounds, threads, strict=True)
+            _profile(entry, rounds, conditions(entry, rounds[0].threads))
+            for entry, rounds in timed
+            if len(rounds) == ROUNDS
         ]
+
+    def _round(self, engine: Engine, images: Sequence[Image], number: int) -> Round:
+        return time_round(engine.predictor(self.score_threshold, self.threads), images, number)
 
 
 def _profile(entry: Entry, rounds: list[Round], conditions: Conditions) -> Profile:

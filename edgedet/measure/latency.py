@@ -21,6 +21,7 @@ MOST_IMAGE_BYTES = 256 * 2**20
 class Round:
     """Every call's time in each stage, in milliseconds."""
 
+    threads: int
     preprocess: list[float] = field(default_factory=list)
     engine: list[float] = field(default_factory=list)
     postprocess: list[float] = field(default_factory=list)
@@ -29,9 +30,9 @@ class Round:
 def timing_images(split: Split) -> list[Image]:
     """Decoded ahead, since latency starts from an image in memory."""
     images, size = [], 0
-    for sample in split.spread(MOST_IMAGES):
-        images.append(sample.read())
-        size += images[-1].nbytes
+    for image in split.spread(MOST_IMAGES).images():
+        images.append(image)
+        size += image.nbytes
         if size > MOST_IMAGE_BYTES:
             break
     return images
@@ -48,7 +49,7 @@ def time_round(predictor: Predictor, images: Sequence[Image], number: int) -> Ro
 
 def _time_calls(predictor: Predictor, feed: Iterator[Image], calls: int, seconds: float) -> Round:
     """Repeat passes of so many calls until the time is up, so that no image counts extra."""
-    timed = Round()
+    timed = Round(predictor.runner.threads)
     deadline = time.perf_counter() + seconds
     while time.perf_counter() < deadline:
         for _ in range(calls):

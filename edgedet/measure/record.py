@@ -1,6 +1,7 @@
 """A profile: one engine's measurements, and the conditions that they were taken under."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,9 @@ from numpy.typing import NDArray
 from pydantic import AwareDatetime
 from typing_extensions import Self
 
+from edgedet.errors import InputError
 from edgedet.host import Host
-from edgedet.manifest import EngineManifest, ImageSet
+from edgedet.manifest import ENGINE_INDEX, EngineManifest, ImageSet
 from edgedet.measure.accuracy import Accuracy
 from edgedet.records import Record, Stored
 
@@ -71,7 +73,11 @@ class Profile(Stored):
     def read(cls, path: Path) -> Self:
         stored = super().read(path)
         engine = Path(os.path.normpath(path.parent / stored.engine))
-        return stored.model_copy(update={"engine": engine}) if engine.is_dir() else stored
+        with suppress(InputError):
+            if EngineManifest.read(engine / ENGINE_INDEX) == stored.manifest:
+                return stored.model_copy(update={"engine": engine})
+        # The engine that was measured has moved or been replaced, so only its name is left.
+        return stored.model_copy(update={"engine": Path(engine.name)})
 
 
 def _seen_from(folder: Path, engine: Path) -> Path:

@@ -31,7 +31,6 @@ class Backbone(nn.Module):
         self.channel_axis = get_channel_dim(getattr(self.body, "output_fmt", "NCHW"))
         self.mean = self.body.pretrained_cfg["mean"]
         self.std = self.body.pretrained_cfg["std"]
-        self.has_fixed_size = bool(self.body.pretrained_cfg.get("fixed_input_size"))
 
         channels = self.body.feature_info.channels()
         channels[-1] = _drop_classifier_expansion(self.body) or channels[-1]

@@ -21,7 +21,7 @@ from edgedet.predictor import Predictor, Runner
 from edgedet.preprocess import blank_batch
 from edgedet.progress import Progress, silent
 from edgedet.quiet import quietly
-from edgedet.recipe import size_label
+from edgedet.recipe import GivenSize, size_label
 from edgedet.records import Record
 from edgedet.runtimes.onnxruntime import Session
 from edgedet.storage import PathLike, new_file, opens_with
@@ -41,7 +41,7 @@ class Exported(Record):
 def export(
     checkpoint: PathLike,
     *,
-    size: int | str | tuple[int, int] | None = None,
+    size: GivenSize | None = None,
     batch: int = 1,
     out: PathLike | None = None,
     progress: Progress = silent,
@@ -52,7 +52,7 @@ def export(
     source = Path(checkpoint)
     trained = read_manifest(source)
     resized = trained.model_copy(
-        update={"recipe": trained.recipe.but(size=size or trained.recipe.size)}
+        update={"recipe": trained.recipe.but(size=trained.recipe.size if size is None else size)}
     )
     suffix = "" if resized == trained else f"-at-{size_label(resized.recipe.size)}"
     default = source.with_name(f"{source.stem}{suffix}.onnx")

@@ -11,6 +11,7 @@ from edgedet.preprocess import blank_batch
 class TorchRunner:
     def __init__(self, detector: Detector, model: ModelManifest) -> None:
         self.images = blank_batch(model.batch, model.preprocessing)
+        self.threads = torch.get_num_threads()
         self._network = Deployed(detector).eval()
         self._device = next(detector.parameters()).device
 

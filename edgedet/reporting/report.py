@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edgedet.catalog import NECKS, PRECISIONS
 from edgedet.errors import InputError, require_one_of
+from edgedet.manifest import STUDY_INDEX, StudyManifest
 from edgedet.measure.record import Profile
 from edgedet.progress import Progress, silent, track
 from edgedet.records import Record
@@ -15,12 +16,12 @@ from edgedet.reporting.page import MARK, page
 from edgedet.reporting.plot import CREATOR, IMAGE_FORMATS
 from edgedet.reporting.plot import plot as draw_plot
 from edgedet.reporting.table import tabulate
-from edgedet.storage import PathLike, new_file
+from edgedet.storage import UNFINISHED, PathLike, new_file
 
 # Rows that differ in one of these are not a fair contest.
 _SHOULD_AGREE: dict[str, Callable[[Profile], object]] = {
     "devices": lambda row: row.device,
-    "images": lambda row: row.protocol.images.fingerprint,
+    "images": lambda row: row.protocol.images.hashes,
     "score thresholds": lambda row: row.protocol.score_threshold,
 }
 
@@ -41,12 +42,18 @@ def report(
     progress: Progress = silent,
 ) -> Report:
     """Gather profiles, or folders of them, into a page. `plot` also saves the plot as an image."""
+    if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            f"The report is a web page, so {out} should end in .html. For an image, add --plot."
+        )
     sources = [profiles] if isinstance(profiles, str | os.PathLike) else profiles
     files = {path.resolve(): path for source in sources for path in _profile_files(Path(source))}
     if not files:
         raise InputError(f"There are no profiles to report on. {Profile.remedy}")
     rows = map(Profile.read, track(list(files.values()), "Reading profiles", progress))
-    return write_report(sorted(rows, key=_catalog_order), out, plot)
+    studies = (Path(source, STUDY_INDEX) for source in sources)
+    notes = [note for path in studies if path.is_file() for note in StudyManifest.read(path).notes]
+    return write_report(sorted(rows, key=_catalog_order), out, plot, notes)
 
 
 def write_report(
@@ -107,7 +114,7 @@ def _profile_files(source: Path) -> list[Path]:
 
 def _may_be_profile(path: Path) -> bool:
     """Other JSON is passed over. A file that is cut off is not, so that no row goes missing."""
-    if path.name.startswith("."):
+    if path.name.startswith(".") or path.parent.name.endswith(UNFINISHED):
         return False
     try:
         fields = json.loads(path.read_bytes())

@@ -24,10 +24,6 @@ class Int8Layout:
     weight_bits: int = 8
 
 
-class LoadedEngine(Runner, Protocol):
-    threads: int  # as the runtime reports them
-
-
 class Runtime(Protocol):
     version: str
 
@@ -46,4 +42,4 @@ class Runtime(Protocol):
     def build(self, model: onnx.ModelProto, precision: str, folder: Path) -> str:
         """Write the runtime's own files, and return the device that they are for."""
 
-    def open(self, folder: Path, manifest: EngineManifest, threads: int) -> LoadedEngine: ...
+    def open(self, folder: Path, manifest: EngineManifest, threads: int) -> Runner: ...

@@ -1,4 +1,4 @@
-"""Training views: crops of zoomed, flipped and tinted images, alone or four to a mosaic."""
+"""Training views: zoomed, shifted, flipped and tinted images, alone or four to a mosaic."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

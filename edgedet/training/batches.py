@@ -21,14 +21,13 @@ from edgedet.training.device import Device
 
 CACHE_BYTES = 768 * 2**20
 MOST_WORKERS = 8
-SMALLEST_CROP = 0.7
 
 Batch = tuple[Tensor, Targets]
 
 
 class Batches(Dataset[Batch]):
-    def __init__(self, split: Split, recipe: Recipe, crop: tuple[int, int], workers: int) -> None:
-        self.samples, self.recipe, self.crop = split.samples, recipe, crop
+    def __init__(self, split: Split, recipe: Recipe, workers: int) -> None:
+        self.samples, self.recipe = split.samples, recipe
         self.pad_value = Preprocessing(size=recipe.size).pad_value
         largest_image = 3 * recipe.size[0] * recipe.size[1] * ZOOM[1] ** 2
         self._capacity = int(CACHE_BYTES / max(workers, 1) / largest_image)
@@ -55,7 +54,9 @@ class Batches(Dataset[Batch]):
         indices = iter(
             [_order(self.recipe.seed, epoch, total)[place], *rng.integers(total, size=3)]
         )
-        return training_view(lambda: self._load(next(indices)), self.crop, self.pad_value, rng)
+        return training_view(
+            lambda: self._load(next(indices)), self.recipe.size, self.pad_value, rng
+        )
 
     def _load(self, index: int) -> Labelled:
         if index in self._cache:
@@ -67,11 +68,11 @@ class Batches(Dataset[Batch]):
         return loaded
 
 
-def stream(split: Split, recipe: Recipe, crop: tuple[int, int], device: Device) -> Iterator[Batch]:
+def stream(split: Split, recipe: Recipe, device: Device) -> Iterator[Batch]:
     """Endless batches on the device. On a CPU, workers would only take cores from training."""
     workers = 0 if device.is_cpu else min(MOST_WORKERS, joblib.cpu_count() - 1)
     loader = DataLoader(
-        Batches(split, recipe, crop, workers),
+        Batches(split, recipe, workers),
         batch_size=None,
         sampler=count(),
         num_workers=workers,
@@ -82,20 +83,6 @@ def stream(split: Split, recipe: Recipe, crop: tuple[int, int], device: Device) 
             each.to(device.torch_device, non_blocking=True) for each in (images, boxes, labels)
         )
         yield images, Targets(boxes, labels)
-
-
-def crop_size(split: Split, size: tuple[int, int]) -> tuple[int, int]:
-    """Crops make steps cheaper, but must leave the large objects whole, with some context."""
-    sides = [np.zeros(1)]
-    for sample in split.spread(64):
-        corners, _ = sample.training_targets()
-        corners = corners * Placement.fit(sample.read(), size).scale
-        sides.append((corners[:, 2:] - corners[:, :2]).max(axis=1))
-    needed = 1.5 * np.quantile(np.concatenate(sides), 0.95)
-    width, height = (
-        min(side, 32 * int(np.ceil(max(needed, SMALLEST_CROP * side) / 32))) for side in size
-    )
-    return width, height
 
 
 @lru_cache(maxsize=2)

@@ -13,7 +13,7 @@ from edgedet.errors import EdgedetError
 from edgedet.models.detector import Detector
 from edgedet.progress import Progress
 from edgedet.recipe import Recipe
-from edgedet.training.batches import crop_size, stream
+from edgedet.training.batches import stream
 from edgedet.training.criterion import Criterion
 from edgedet.training.device import Device
 from edgedet.training.schedule import Schedule
@@ -43,8 +43,7 @@ class Trainer:
         self.device = device
         for layer in detector.backbone.stem() if recipe.pretrained else []:
             layer.eval().requires_grad_(False)
-        crop = recipe.size if detector.backbone.has_fixed_size else crop_size(split, recipe.size)
-        self.batches = stream(split, recipe, crop, device)
+        self.batches = stream(split, recipe, device)
         self.criterion = Criterion.of(recipe)
         self.learned: list[Tensor] = [each for each in detector.parameters() if each.requires_grad]
         self.optimiser = torch.optim.AdamW(_groups(detector, recipe), fused=True)
@@ -85,12 +84,12 @@ def fit(
                 f"Training diverged at step {steps}: the loss is {loss}. "
                 f"Try a --learning-rate below {recipe.learning_rate:g}."
             )
-        if steps % AVERAGE_EVERY == 1:
+        done = schedule.advance(steps, perf_counter() - start)
+        if steps % AVERAGE_EVERY == 0 or done >= 1:
             with torch.no_grad():
                 weight = min(1.0, AVERAGE_EVERY / (AVERAGE_SPAN * steps))
                 torch._foreach_lerp_(average, trainer.learned, weight)
         smoothed_loss += (loss - smoothed_loss) / min(steps, 50)
-        done = schedule.advance(steps, perf_counter() - start)
         epoch = steps * recipe.batch / len(split.samples)
         progress("Training", done, f"epoch {epoch:.1f}, loss {smoothed_loss:.2f}")
     seconds = perf_counter() - start

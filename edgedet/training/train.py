@@ -37,6 +37,7 @@ class Trained(Record):
     validated_on: ImageSet
     accuracy: Accuracy
     recipe: Recipe
+    notes: list[str]
 
 
 def train(
@@ -100,6 +101,7 @@ class Workshop:
             validated_on=self.validation.describe(),
             accuracy=accuracy,
             recipe=manifest.recipe,
+            notes=self.validation.overlap_notes(trained=manifest.trained_on),
         )
 
     def seconds_per_step(self, recipe: Recipe) -> float:
