@@ -31,18 +31,25 @@ def select(
     if len(pairs) > rule.candidates:
         best = np.sort(np.argpartition(confidence, -rule.candidates)[-rule.candidates :])
         pairs, confidence = pairs[best], confidence[best]
-    rows, labels = np.divmod(pairs, scores.shape[1])
-    corners = placement.to_original(boxes[rows])
+    order = np.argsort(-confidence, kind="stable")
+    rows, labels = np.divmod(pairs[order], scores.shape[1])
+    confidence, corners = confidence[order], placement.to_original(boxes[rows])
     xywh = to_xywh(corners)
-
     # Clipping leaves nothing of a box that lay wholly in the padding.
     visible = np.flatnonzero((xywh[:, 2] > 0) & (xywh[:, 3] > 0))
-    survivors = cv2.dnn.NMSBoxesBatched(
-        xywh[visible],  # type: ignore[arg-type]
-        confidence[visible],  # type: ignore[arg-type]
-        labels[visible].astype(np.int32),  # type: ignore[arg-type]
-        score_threshold=0,
-        nms_threshold=rule.nms_iou,
-    )
-    kept = visible[np.asarray(survivors, np.intp)[: rule.max_detections]]
+
+    # NMS is quadratic, and no box depends on a worse one: so start with the best few, and take
+    # more only while too few survive. The result is the same.
+    count = 2 * rule.max_detections
+    kept, waiting = visible[:0], visible
+    while len(waiting) and len(kept) < rule.max_detections:
+        rivals, waiting = np.concatenate([kept, waiting[:count]]), waiting[count:]
+        survivors = cv2.dnn.NMSBoxesBatched(
+            xywh[rivals].tolist(),
+            confidence[rivals].tolist(),
+            labels[rivals].tolist(),
+            score_threshold=0,
+            nms_threshold=rule.nms_iou,
+        )
+        kept = rivals[np.asarray(survivors, np.intp)[: rule.max_detections]]
     return Detections(corners[kept], confidence[kept], labels[kept])

@@ -48,17 +48,28 @@ def test_a_sliver_of_an_image_keeps_one_row():
     assert placement.resized == (64, 1)
 
 
-@given(seeds, st.sampled_from([0.0, 0.3, 0.9, 1.0]), st.sampled_from([20, 1000]))
-def test_selection_equals_torchvision(seed, threshold, candidates):
+@given(
+    seeds,
+    st.sampled_from([0.0, 0.3, 0.9, 1.0]),
+    st.sampled_from([20, 1000]),
+    st.sampled_from([3, 40, 100]),
+)
+def test_selection_equals_torchvision(seed, threshold, candidates, most):
     rng = np.random.default_rng(seed)
-    boxes = random_boxes(rng, 120)
+    boxes = random_boxes(rng, 120, extent=rng.choice([3, 100]))  # crowded or sparse
     scores = ((rng.permutation(360) + 1) / 361).astype(np.float32).reshape(120, 3)
 
-    found = select(boxes, scores, UNSCALED, Postprocessing(candidates=candidates), threshold)
+    found = select(
+        boxes,
+        scores,
+        UNSCALED,
+        Postprocessing(candidates=candidates, max_detections=most),
+        threshold,
+    )
 
     best, pairs = torch.tensor(scores).flatten().topk(min(candidates, 360))
     best, pairs = best[best > threshold], pairs[best > threshold]
-    kept = ops.batched_nms(torch.tensor(boxes)[pairs // 3], best, pairs % 3, 0.6)[:100]
+    kept = ops.batched_nms(torch.tensor(boxes)[pairs // 3], best, pairs % 3, 0.6)[:most]
     np.testing.assert_array_equal(found.scores, best[kept])
     np.testing.assert_array_equal(found.labels, pairs[kept] % 3)
     np.testing.assert_array_equal(found.boxes, boxes[pairs[kept].numpy() // 3])

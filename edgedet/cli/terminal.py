@@ -13,7 +13,7 @@ from edgedet.errors import EdgedetError
 from edgedet.progress import Progress
 
 INTERRUPTED = 130
-LOG_EVERY_SECONDS = 15.0
+LOG_EVERY_SECONDS = 10.0
 
 
 def plain_console(stderr: bool = False) -> Console:
@@ -72,7 +72,7 @@ class _Display:
         now, console = monotonic(), self._bars.console
         is_new = task != self._task
         if is_new:
-            self._task, self._started = task, now
+            self._task, self._started, self._shown = task, now, now
         elapsed = now - self._started
         if done >= 1 and detail:
             console.print(f"{task}: {_clock(elapsed)}, {detail}", style="dim")

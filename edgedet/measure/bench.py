@@ -22,7 +22,7 @@ from edgedet.measure.record import Conditions, Latency, Percentiles, Profile
 from edgedet.predictor import require_threshold
 from edgedet.progress import Progress, track
 
-STAND_IN_IMAGES = 28
+STAND_IN_IMAGES = 30
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from edgedet.datasets.dataset import Split
 from edgedet.images import Image
 from edgedet.predictor import Predictor
 
-ROUNDS = 7
+ROUNDS = 5
 WARM_UP_SECONDS = 0.1
 WARM_UP_CALLS = 3
 ROUND_SECONDS = 0.4
