@@ -69,6 +69,7 @@ def conditions(rows: Sequence[Profile]) -> dict[str, str]:
         "Device": lambda row: f"{row.device}, {row.protocol.threads} threads",
         "Runtime": lambda row: f"{row.runtime} {row.protocol.runtime_version}",
         "Detector": _detector,
+        "Input": _input,
         "Training": _training,
         "Images": _images,
     }
@@ -90,12 +91,15 @@ def _cells(values: Sequence[float | None], digits: int) -> list[str]:
 
 def _detector(row: Profile) -> str:
     model = row.manifest.model
-    width, height = model.preprocessing.size
     return (
         f"{model.recipe.backbone.partition('.')[0]}, {model.recipe.head} head, "
-        f"width {model.recipe.width}, {len(model.classes)} classes, "
-        f"{width}×{height}, batch {model.batch}"
+        f"width {model.recipe.width}, {len(model.classes)} classes"
     )
+
+
+def _input(row: Profile) -> str:
+    width, height = row.manifest.model.preprocessing.size
+    return f"{width}×{height}, batch {row.manifest.model.batch}"
 
 
 def _training(row: Profile) -> str:
