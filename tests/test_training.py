@@ -14,6 +14,7 @@ import edgedet
 from edgedet import EdgedetError, InputError
 from edgedet.recipe import Recipe, RecipeOptions
 from edgedet.training.augment import Labelled, training_view
+from edgedet.training.device import Device
 from edgedet.training.schedule import Schedule
 from tests.support import TINY, editing, everything_in
 
@@ -76,6 +77,20 @@ def test_divergence_is_reported_and_leaves_nothing(data):
     with pytest.raises(EdgedetError, match="diverged at step"):
         edgedet.train(data, steps=30, learning_rate=1e30, **TINY)
     assert everything_in(Path()) == []
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("kernel", "groups"), [(1, 1), (3, 3)], ids=["1x1", "depthwise"])
+def test_strided_convolutions_get_true_gradients_on_the_cpu(dtype, kernel, groups):
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(3, 48, kernel, 2, kernel // 2, groups=groups)
+    images = torch.randn(8, 3, 96, 95)
+    (expected,) = torch.autograd.grad(layer(images).square().mean(), layer.weight)
+    for _ in range(20):  # unguarded, the 1x1 overruns the heap within a few calls
+        with Device(torch.device("cpu"), dtype).mixed_precision():
+            output = layer(images.to(memory_format=torch.channels_last))
+        (gradient,) = torch.autograd.grad(output.float().square().mean(), layer.weight)
+        torch.testing.assert_close(gradient, expected, atol=0.02 * expected.max().item(), rtol=0)
 
 
 def test_the_rate_warms_up_holds_and_decays():

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -204,6 +205,8 @@ def main() -> None:
     # We report unreadable images and videos ourselves, with their names.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # A class name may hold characters that the console's encoding lacks.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # So that `docker stop` and `timeout` clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     app(prog_name="edgedet")

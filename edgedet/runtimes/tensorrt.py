@@ -5,6 +5,7 @@ flags and no calibrators.
 """
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
@@ -40,6 +41,7 @@ class TensorRt:
         trt = self._trt
         device = self._find_device()
         log = _error_log(trt)
+        log.errors.clear()
         builder = trt.Builder(log)
         # The flag's value differs between versions.
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
@@ -83,7 +85,10 @@ def _gpu_name() -> str:
     )
 
 
+@cache
 def _error_log(trt: Any) -> Any:
+    """TensorRT keeps one logger per process, which must outlive everything that it made."""
+
     class ErrorLog(trt.ILogger):  # type: ignore[misc]
         def __init__(self) -> None:
             trt.ILogger.__init__(self)

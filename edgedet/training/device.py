@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from edgedet.errors import InputError
@@ -41,13 +42,13 @@ class Device:
         is_mixed = self.dtype != torch.float32
         with (
             torch.autocast(self.torch_device.type, self.dtype, enabled=is_mixed),
-            _DepthwiseInFp32() if is_mixed and self.is_cpu else nullcontext(),
+            _CpuConvolutions() if self.is_cpu else nullcontext(),
         ):
             yield
 
 
-class _DepthwiseInFp32(TorchFunctionMode):
-    """oneDNN's BF16 gradient of a strided depthwise convolution is up to 80 times slower."""
+class _CpuConvolutions(TorchFunctionMode):
+    """Steers any backbone's convolutions around two faults in oneDNN's gradients."""
 
     def __torch_function__(
         self,
@@ -56,8 +57,25 @@ class _DepthwiseInFp32(TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        if function is torch.conv2d and args[1].shape[1] == 1:
-            with torch.autocast("cpu", enabled=False):
-                output = function(args[0].float(), *args[1:], **(kwargs or {}))
-            return output.bfloat16()
-        return function(*args, **(kwargs or {}))
+        return (_conv2d if function is torch.conv2d else function)(*args, **(kwargs or {}))
+
+
+def _conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    # A strided 1×1 on few channels, as in RepVGG's stem, corrupts the heap. Slicing is the same.
+    if weight.shape[2:] == (1, 1) and padding in (0, (0, 0)) and stride not in (1, (1, 1)):
+        down, across = (stride, stride) if isinstance(stride, int) else stride
+        input, stride = input[..., ::down, ::across], 1
+    # A strided depthwise convolution is up to 80 times slower in BF16 than in FP32.
+    if weight.shape[1] == 1 and torch.is_autocast_enabled("cpu"):
+        with torch.autocast("cpu", enabled=False):
+            output = torch.conv2d(input.float(), weight, bias, stride, padding, dilation, groups)
+        return output.bfloat16()
+    return torch.conv2d(input, weight, bias, stride, padding, dilation, groups)
