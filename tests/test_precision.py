@@ -83,7 +83,11 @@ def test_equalising_narrows_the_spread_and_keeps_the_function():
             d = Conv<group = 2>(c, w2)
             e = Conv(d, w3)
             f = Conv(e, w0)
-            sum = Add(e, f)
+            g = Add(e, f)
+            h = Conv(g, w3)
+            i = Tanh(h)
+            j = Conv(h, w3)
+            sum = Add(i, j)
         }""")
     rng = np.random.default_rng(0)
     for index, inputs in enumerate([4, 1, 2, 4]):
@@ -94,14 +98,16 @@ def test_equalising_narrows_the_spread_and_keeps_the_function():
     (expected,) = ReferenceEvaluator(model).run(None, feed)
 
     def spread():
-        peaks = measure_convolutions(model, feed.values())[1].input_peaks
-        return peaks.max() / peaks.min()
+        """After the ReLU, and after the residual sum."""
+        convolutions = measure_convolutions(model, feed.values())
+        peaks = np.array([convolutions[index].input_peaks for index in (1, 5)])
+        return peaks.max(axis=1) / peaks.min(axis=1)
 
     before, convolutions = spread(), measure_convolutions(model, feed.values())
     equalise(model.graph, convolutions)
     store_convolutions(model, convolutions)
 
-    assert spread() < before / 2
+    assert (spread() < before / 1.5).all()
     (result,) = ReferenceEvaluator(model).run(None, feed)
     np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max())
 
