@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -14,8 +16,9 @@ pytestmark = [
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_training_on_cuda_gives_a_detector_that_deploys(dtype, monkeypatch):
-    assert Device.named(None).torch_device.type == "cuda"
-    monkeypatch.setattr(Device, "named", lambda name: Device(torch.device("cuda"), dtype))
+    device = Device.named(None)
+    assert device.torch_device.type == "cuda"
+    monkeypatch.setattr(Device, "named", lambda name: replace(device, dtype=dtype))
     trained = edgedet.train("shapes", steps=700, learning_rate=5e-3, **TINY)
     assert trained.accuracy.map50 > 0.3
 

@@ -1,4 +1,6 @@
+import multiprocessing
 import shutil
+from dataclasses import replace
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -35,6 +37,15 @@ def test_a_run_by_the_clock_equals_one_of_as_many_steps(data, monkeypatch):
     assert timed.checkpoint != counted.checkpoint
     assert timed.checkpoint.read_bytes() == counted.checkpoint.read_bytes()
     assert reseeded.checkpoint.read_bytes() != counted.checkpoint.read_bytes()
+
+
+def test_worker_processes_as_on_a_gpu_change_nothing(data, monkeypatch):
+    alone = edgedet.train(data, steps=5, device="cpu", **TINY)
+    device = replace(Device.named("cpu"), workers=2)
+    monkeypatch.setattr(Device, "named", lambda name: device)
+    helped = edgedet.train(data, steps=5, **TINY)
+    assert helped.checkpoint.read_bytes() == alone.checkpoint.read_bytes()
+    assert not multiprocessing.active_children()
 
 
 def test_a_pretrained_stem_stays_and_the_rest_moves(data, capfd):

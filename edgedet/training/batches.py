@@ -5,7 +5,6 @@ from functools import lru_cache
 from itertools import count
 
 import cv2
-import joblib
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,7 +19,6 @@ from edgedet.training.augment import ZOOM, Labelled, training_view
 from edgedet.training.device import Device
 
 CACHE_BYTES = 768 * 2**20
-MOST_WORKERS = 8
 
 Batch = tuple[Tensor, Targets]
 
@@ -69,13 +67,12 @@ class Batches(Dataset[Batch]):
 
 
 def stream(split: Split, recipe: Recipe, device: Device) -> Iterator[Batch]:
-    """Endless batches on the device. On a CPU, workers would only take cores from training."""
-    workers = 0 if device.is_cpu else min(MOST_WORKERS, joblib.cpu_count() - 1)
+    """Endless batches on the device."""
     loader = DataLoader(
-        Batches(split, recipe, workers),
+        Batches(split, recipe, device.workers),
         batch_size=None,
         sampler=count(),
-        num_workers=workers,
+        num_workers=device.workers,
         pin_memory=not device.is_cpu,
     )
     for images, (boxes, labels) in loader:

@@ -10,12 +10,17 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from edgedet.errors import InputError
+from edgedet.host import this_host
+
+MOST_WORKERS = 8
 
 
 @dataclass(frozen=True)
 class Device:
     torch_device: torch.device
     dtype: torch.dtype
+    # Processes that make batches. On a CPU they would only take cores from training.
+    workers: int = 0
 
     @classmethod
     def named(cls, name: str | None) -> "Device":
@@ -28,7 +33,8 @@ class Device:
         device = torch.device(name)
         if device.type == "cuda":
             has_bf16 = torch.cuda.get_device_capability(device) >= (8, 0)
-            return cls(device, torch.bfloat16 if has_bf16 else torch.float16)
+            workers = min(MOST_WORKERS, this_host().cores - 1)
+            return cls(device, torch.bfloat16 if has_bf16 else torch.float16, workers)
         # Without these instructions BF16 is emulated, and slower than FP32.
         has_bf16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
         return cls(device, torch.bfloat16 if has_bf16 else torch.float32)
