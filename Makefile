@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint gpu-check clean
 
 demo: .venv/demo.installed
-	$(BIN)/edgedet compare shapes --size 192 --minutes 0.5
+	$(BIN)/edgedet compare shapes --necks none,fpn,panet,bifpn --size 192 --minutes 0.5
 
 test: .venv/dev.installed
 	$(BIN)/pytest

@@ -20,6 +20,10 @@ def centres(boxes: Array) -> Array:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
+def sides(boxes: Array) -> Array:
+    return boxes[..., 2:] - boxes[..., :2]
+
+
 def to_xywh(boxes: NDArray[np.floating]) -> NDArray[np.float64]:
     """The corner-and-size form that COCO files and OpenCV use."""
     xywh = boxes.astype(np.float64)

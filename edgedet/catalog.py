@@ -1,10 +1,12 @@
 """Every part on offer, by name. Listing them imports none of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
 
 from edgedet.errors import needs_extra, require_one_of
+from edgedet.presets import PRESETS, Preset
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,16 @@ class Part:
     target: str
     summary: str
     extra: str = "train"
+    # The recipe's fields that its constructor takes, and their defaults.
+    options: Mapping[str, object] = field(default_factory=dict)
+    # The same, for fields that come with the part but that other code reads.
+    brings: Mapping[str, object] = field(default_factory=dict)
+    # What the criterion and the rules on combinations need to know of it.
+    traits: tuple[str, ...] = ()
+
+    @property
+    def defaults(self) -> dict[str, object]:
+        return {**self.options, **self.brings}
 
 
 @dataclass(frozen=True)
@@ -34,26 +46,145 @@ NECKS = Shelf(
     "edgedet.models.necks",
     {
         "none": Part("none:NoFusion", "One projection per level and no fusion, as in SSD"),
-        "fpn": Part("fpn:FPN", "A top-down path with lateral connections"),
-        "panet": Part("panet:PANet", "FPN, then a bottom-up path, with GroupNorm"),
-        "bifpn": Part("bifpn:BiFPN", "Repeated two-way fusion with learned weights"),
+        "fpn": Part(
+            "fpn:FPN",
+            "A top-down path with lateral connections",
+            options={"p6_from": "p5"},
+            traits=("fuses",),
+        ),
+        "unet": Part("unet:UNet", "Learned upsampling, joined to the raw maps", traits=("fuses",)),
+        "panet": Part(
+            "panet:PANet", "FPN, then a bottom-up path, with GroupNorm", traits=("fuses",)
+        ),
+        "bifpn": Part(
+            "bifpn:BiFPN",
+            "Repeated two-way fusion with learned weights",
+            options={"repeats": 3},
+            traits=("fuses",),
+        ),
+        "augfpn": Part(
+            "augfpn:AugFPN",
+            "FPN, with pooled context added to its top level",
+            options={"p6_from": "p5"},
+            traits=("fuses",),
+        ),
+        "dla": Part("dla:DLA", "Iterative aggregation at the backbone's widths", traits=("fuses",)),
+        "dilated": Part(
+            "dilated:DilatedEncoder",
+            "YOLOF's dilated blocks, on a single level",
+            traits=("single-level",),
+        ),
     },
 )
 HEADS = Shelf(
     "head",
     "edgedet.models.heads",
-    {"lite": Part("lite:LiteHead", "Anchor-free, one 3×3 convolution per level, made for INT8")},
+    {
+        "lite": Part(
+            "lite:LiteHead",
+            "Anchor-free, one convolution deep, made for INT8",
+            options={"shared": False, "depth": 1},
+        ),
+        "retina": Part(
+            "retina:RetinaHead",
+            "Two towers, and nine anchors a cell",
+            options={"shared": True, "depth": 4, "separable": False},
+            traits=("many-anchors",),
+        ),
+        "fcos": Part(
+            "fcos:FcosHead",
+            "Two GroupNorm towers, and centerness or IoU",
+            options={"shared": True, "depth": 4, "coding": "distances"},
+            brings={"quality": "centerness"},
+        ),
+        "yolof": Part(
+            "yolof:YolofHead",
+            "Five anchor sizes a cell, and implicit objectness",
+            options={"shared": True},
+            traits=("many-anchors", "all-sizes"),
+        ),
+    },
 )
 ASSIGNERS = Shelf(
     "assigner",
     "edgedet.training.assigners",
-    {"tal": Part("tal:TaskAligned", "Picks the points that both classify and localise well")},
+    {
+        "max-iou": Part(
+            "max_iou:MaxIou",
+            "Anchors that overlap a box by half or more",
+            options={"background_iou": 0.4},
+            traits=("strays",),
+        ),
+        "fcos": Part(
+            "fcos:Fcos",
+            "Points near the centre, on the level for its size",
+            traits=("points", "size-ranges"),
+        ),
+        "atss": Part("atss:Atss", "An IoU threshold for each box, from its neighbours"),
+        "paa": Part(
+            "paa:Paa",
+            "The lower of two Gaussians over the anchors' losses",
+            brings={"voting": True},
+            traits=("strays",),
+        ),
+        "ota": Part(
+            "ota:Ota", "Optimal transport of labels to points", traits=("points", "strays")
+        ),
+        "simota": Part(
+            "simota:SimOta", "OTA's costs, with a greedy choice", traits=("points", "strays")
+        ),
+        "uniform": Part(
+            "uniform:Uniform",
+            "The four nearest anchors and predictions of each box",
+            traits=("single-level", "strays"),
+        ),
+        "tal": Part(
+            "tal:TaskAligned", "Points that both classify and localise well", traits=("points",)
+        ),
+    },
 )
 LOSSES = Shelf(
     "loss",
     "edgedet.training",
-    {"quality-focal": Part("losses:quality_focal", "Focal loss towards a soft quality target")},
+    {
+        "ce": Part("losses:CrossEntropy", "Binary cross-entropy"),
+        "balanced-ce": Part(
+            "losses:BalancedCrossEntropy",
+            "Cross-entropy with positives weighted by alpha",
+            options={"alpha": 0.75},
+        ),
+        "focal": Part(
+            "losses:Focal",
+            "Cross-entropy that plays down easy examples",
+            options={"alpha": 0.25, "gamma": 2.0},
+        ),
+        "ohem": Part("losses:HardExampleMining", "The three hardest negatives per positive"),
+        "quality-focal": Part(
+            "losses:QualityFocal",
+            "Focal loss towards each match's quality",
+            traits=("soft-targets",),
+        ),
+    },
 )
+BOX_LOSSES = Shelf(
+    "box loss",
+    "edgedet.training",
+    {
+        "l1": Part("losses:SmoothL1", "The absolute error of the head's offsets"),
+        "smooth-l1": Part(
+            "losses:SmoothL1", "The same, but squared below beta", options={"beta": 0.11}
+        ),
+        "giou": Part("losses:Giou", "One minus the generalised IoU of the decoded box"),
+    },
+)
+# By the recipe's field that names one.
+PARTS = {
+    "neck": NECKS,
+    "head": HEADS,
+    "assigner": ASSIGNERS,
+    "loss": LOSSES,
+    "box_loss": BOX_LOSSES,
+}
 # Fastest first: the default runtime is the first that this machine can run.
 RUNTIMES = Shelf(
     "runtime",
@@ -79,6 +210,7 @@ class Parts:
     heads: list[str]
     assigners: list[str]
     losses: list[str]
+    box_losses: list[str]
     presets: list[str]
     runtimes: list[str]
     summaries: dict[str, dict[str, str]]
@@ -86,16 +218,17 @@ class Parts:
 
 def list_parts() -> Parts:
     """The names that the options accept, with a line on each."""
-    shelves = {
-        "necks": NECKS,
-        "heads": HEADS,
-        "assigners": ASSIGNERS,
-        "losses": LOSSES,
-        "runtimes": RUNTIMES,
+    groups: dict[str, Mapping[str, Part | Preset]] = {
+        "necks": NECKS.parts,
+        "heads": HEADS.parts,
+        "assigners": ASSIGNERS.parts,
+        "losses": LOSSES.parts,
+        "box_losses": BOX_LOSSES.parts,
+        "presets": PRESETS,
+        "runtimes": RUNTIMES.parts,
     }
     summaries = {
-        group: {name: part.summary for name, part in shelf.parts.items()}
-        for group, shelf in shelves.items()
+        group: {name: part.summary for name, part in parts.items()}
+        for group, parts in groups.items()
     }
-    names = {group: list(parts) for group, parts in summaries.items()}
-    return Parts(**names, presets=[], summaries=summaries)
+    return Parts(**{group: list(parts) for group, parts in groups.items()}, summaries=summaries)

@@ -5,8 +5,12 @@ NECK = "fpn"
 HEAD = "lite"
 ASSIGNER = "tal"
 LOSS = "quality-focal"
+BOX_LOSS = "giou"
+BOX_WEIGHT = 2.0
 WIDTH = 64
+LEVELS = (3, 5)
 SIZE = 320
+NMS_IOU = 0.6
 
 MINUTES = 5.0
 BATCH = 8

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
+from edgedet import defaults
 from edgedet.recipe import Recipe, Size
 from edgedet.records import Record, Stored
 
@@ -44,8 +45,10 @@ class Postprocessing(Record):
     """Every (box, class) pair over the threshold competes in per-class suppression."""
 
     candidates: PositiveInt = 1000
-    nms_iou: float = 0.6
+    nms_iou: float = defaults.NMS_IOU
     max_detections: PositiveInt = 100
+    # Whether each survivor then moves to the weighted mean of the candidates around it.
+    score_voting: bool = False
 
 
 class CheckpointManifest(Stored):

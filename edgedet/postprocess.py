@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgedet.boxes import to_xywh
+from edgedet.boxes import iou, to_xywh
 from edgedet.manifest import Postprocessing
 from edgedet.preprocess import Placement
 
 Floats = NDArray[np.float32]
+LEAST_VOTING_IOU = 0.01
+VOTING_SPREAD = 0.025
 
 
 @dataclass(frozen=True)
@@ -52,4 +54,18 @@ def select(
             nms_threshold=rule.nms_iou,
         )
         kept = rivals[np.asarray(survivors, np.intp)[: rule.max_detections]]
-    return Detections(corners[kept], confidence[kept], labels[kept])
+    found = Detections(corners[kept], confidence[kept], labels[kept])
+    if not rule.score_voting:
+        return found
+    return _voted(found, Detections(corners[visible], confidence[visible], labels[visible]))
+
+
+def _voted(found: Detections, voters: Detections) -> Detections:
+    """PAA's score voting (Kim and Lee, 2020). Each box is among its own voters."""
+    overlap = iou(found.boxes[:, None], voters.boxes)
+    has_vote = (found.labels[:, None] == voters.labels) & (overlap > LEAST_VOTING_IOU)
+    # In float64, since a score near the threshold of 0 would underflow.
+    weights = has_vote * voters.scores.astype(float) * np.exp(-((1 - overlap) ** 2) / VOTING_SPREAD)
+    # Not a matrix product: BLAS's threads would spin on, against the engine's.
+    boxes = np.einsum("kv,vc->kc", weights, voters.boxes) / weights.sum(1, keepdims=True)
+    return Detections(boxes.astype(np.float32), found.scores, found.labels)

@@ -3,20 +3,19 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from typing_extensions import Unpack
 
 from edgedet import defaults
-from edgedet.catalog import NECKS
 from edgedet.datasets.source import Data, open_dataset
 from edgedet.defaults import SCORING_THRESHOLD
 from edgedet.deploy.build import build_engine
 from edgedet.deploy.choose import choose_targets
 from edgedet.deploy.engine import Engine
+from edgedet.designs.grid import Grid, listed
 from edgedet.errors import EdgedetError, InputError, gist
 from edgedet.manifest import STUDY_INDEX, StudyManifest
 from edgedet.measure.bench import Bench, Entry
@@ -31,6 +30,8 @@ from edgedet.training.train import Workshop, save_untrained
 
 PAGE, PLOT = "report.html", "plot.png"
 UNTRAINED_CLASSES = [f"class {number}" for number in range(80)]
+
+Names = Sequence[str] | str | None
 
 
 class Failure(Record):
@@ -49,9 +50,14 @@ class Study(Report):
 def compare(
     data: Data | None = None,
     *,
-    necks: Sequence[str] | str | None = None,
+    presets: Names = None,
+    necks: Names = None,
+    backbones: Names = None,
+    heads: Names = None,
+    assigners: Names = None,
+    losses: Names = None,
     sizes: Sequence[GivenSize] | int | str | None = None,
-    runtimes: Sequence[str] | str | None = None,
+    runtimes: Names = None,
     precisions: Sequence[str] | str = defaults.PRECISIONS,
     score_threshold: float = SCORING_THRESHOLD,
     threads: int | None = None,
@@ -61,13 +67,27 @@ def compare(
     progress: Progress = silent,
     **options: Unpack[RecipeOptions],
 ) -> Study:
-    """Train, export, build and measure every design. Without `data`, only time untrained ones."""
-    recipes = _recipes(_listed("neck", NECKS.parts if necks is None else necks), sizes, options)
-    targets, notes = choose_targets(
-        None if runtimes is None else _listed("runtime", runtimes), _listed("precision", precisions)
+    """Train, export, build and measure every design. Without `data`, only time untrained ones.
+
+    There is a design for each combination of the lists given, or with none for each neck.
+    """
+    lists = {
+        "preset": presets,
+        "neck": necks,
+        "backbone": backbones,
+        "head": heads,
+        "assigner": assigners,
+        "loss": losses,
+        "size": sizes,
+    }
+    grid = Grid.of(lists, options)
+    recipes = {label: design.recipe for label, design in grid.designs.items()}
+    targets, skipped = choose_targets(
+        None if runtimes is None else listed("runtime", runtimes), listed("precision", precisions)
     )
+    notes = [*grid.notes, *skipped]
     workshop = None if data is None else Workshop(open_dataset(data), backbone_weights, device)
-    if data is None and (backbone_weights or device or recipes[0].has_length):
+    if data is None and (backbone_weights or device or next(iter(recipes.values())).has_length):
         notes.append("No dataset was given, so nothing was trained and those options went unused.")
     bench = Bench(workshop.validation if workshop else None, score_threshold, threads)
 
@@ -76,7 +96,7 @@ def compare(
         work = _Work(draft.path, workshop, bench, progress)
         checkpoints = work.make_checkpoints(recipes)
         models = work.export_all(checkpoints)
-        entries = work.build_all(models, targets)
+        entries = work.build_all(models, targets, grid)
         rows = bench.time(entries, progress, work.attempt)
         if not rows:
             raise EdgedetError(f"Every row failed. {work.failures[0]}")
@@ -112,27 +132,25 @@ class _Work:
     progress: Progress
     failures: list[Failure] = field(default_factory=list)
 
-    def make_checkpoints(self, recipes: list[Recipe]) -> dict[str, Path]:
-        paths = {
-            each.label: self.folder / "models" / f"{each.label}.safetensors" for each in recipes
-        }
+    def make_checkpoints(self, recipes: dict[str, Recipe]) -> dict[str, Path]:
+        paths = {label: self.folder / "models" / f"{label}.safetensors" for label in recipes}
         if self.workshop is None:
-            for recipe in track(recipes, "Making untrained detectors", self.progress):
-                save_untrained(recipe, UNTRAINED_CLASSES, paths[recipe.label])
+            for label in track(list(recipes), "Making untrained detectors", self.progress):
+                save_untrained(recipes[label], UNTRAINED_CLASSES, paths[label])
             return paths
 
         # The slowest design goes first. If it trains by the clock, its step count is everyone's.
         # Trying each one also finds a design that cannot work before time is spent on any.
         self.workshop.check_images(self.progress)
         costs = {}
-        for recipe in track(recipes, "Trying each design", self.progress):
-            with self.attempt(recipe.label, fatal=(InputError,)):
-                costs[recipe] = self.workshop.seconds_per_step(recipe)
+        for label in track(list(recipes), "Trying each design", self.progress):
+            with self.attempt(label, fatal=(InputError,)):
+                costs[label] = self.workshop.seconds_per_step(recipes[label])
         steps = None
-        for recipe in sorted(costs, key=costs.__getitem__, reverse=True):
-            with self.attempt(recipe.label) as progress:
-                equal = recipe.in_steps(steps) if steps else recipe
-                steps = self.workshop.train(equal, paths[recipe.label], progress).steps
+        for label in sorted(costs, key=costs.__getitem__, reverse=True):
+            with self.attempt(label) as progress:
+                equal = recipes[label].in_steps(steps) if steps else recipes[label]
+                steps = self.workshop.train(equal, paths[label], progress).steps
         return {label: path for label, path in paths.items() if path.exists()}
 
     def export_all(self, checkpoints: dict[str, Path]) -> dict[str, Path]:
@@ -142,7 +160,9 @@ class _Work:
                 models[label] = export(checkpoint, progress=progress).onnx
         return models
 
-    def build_all(self, models: dict[str, Path], targets: list[tuple[str, str]]) -> list[Entry]:
+    def build_all(
+        self, models: dict[str, Path], targets: list[tuple[str, str]], grid: Grid
+    ) -> list[Entry]:
         entries = []
         for (label, model), (runtime, precision) in product(models.items(), targets):
             name = f"{label}-{runtime}-{precision}"
@@ -155,7 +175,9 @@ class _Work:
                     out=self.folder / "engines" / name,
                     progress=progress,
                 )
-                entries.append(self.bench.enter(Engine.read(built.engine), progress))
+                entry = self.bench.enter(Engine.read(built.engine), progress)
+                notes = [*grid.differences(label), *entry.notes]
+                entries.append(replace(entry, notes=notes, varied=grid.varied))
         return entries
 
     @contextmanager
@@ -170,23 +192,3 @@ class _Work:
             self.failures.append(Failure(row=row, reason=f"{type(error).__name__}: {gist(error)}."))
         finally:
             gc.collect()  # Models sit in reference cycles, and would pile up row by row.
-
-
-def _recipes(necks: list[str], sizes: object, options: RecipeOptions) -> list[Recipe]:
-    base = Recipe.of(**options)
-    if "neck" in options:
-        raise InputError("compare varies the neck. Name them with `necks`.")
-    if sizes is not None and options.get("size") is not None:
-        raise InputError("--size and --sizes both set the input size. Give only one.")
-    chosen = [base.size] if sizes is None else _listed("size", sizes)
-    return list(dict.fromkeys(base.but(neck=neck, size=size) for neck in necks for size in chosen))
-
-
-def _listed(kind: str, given: Any) -> list[Any]:
-    """A list, or comma-separated text, without blanks or repeats."""
-    if isinstance(given, str | int):
-        given = filter(None, map(str.strip, str(given).split(",")))
-    items = list(dict.fromkeys(given))
-    if not items:
-        raise InputError(f"No {kind} was given. Name at least one.")
-    return items

@@ -81,6 +81,22 @@ def random_boxes(rng, count, extent=100):
     return np.hstack([corners, corners + rng.uniform(1, extent / 2, (count, 2))]).astype(np.float32)
 
 
+def count_parameters(module):
+    return sum(each.numel() for each in module.parameters())
+
+
+def shaken(module):
+    """With weights far enough from their first values that a mix-up shows."""
+    for parameter in module.parameters():
+        parameter.data += 0.1 * parameter.data.clone().normal_()
+    return module
+
+
+def copy_weights(target, *sources):
+    values = [value for source in sources for value in source.state_dict().values()]
+    target.load_state_dict(dict(zip(target.state_dict(), values, strict=True)))
+
+
 def run_python(code, *arguments, env=None):
     done = subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, env=env

@@ -57,9 +57,14 @@ def test_compare_prints_a_table_within_80_columns(data):
 
 def test_list():
     parts = document("list")
-    assert parts["necks"] == ["none", "fpn", "panet", "bifpn"]
+    assert parts["necks"] == ["none", "fpn", "unet", "panet", "bifpn", "augfpn", "dla", "dilated"]
     assert {"heads", "assigners", "losses", "presets", "runtimes"} <= set(parts)
-    assert "quality-focal" in invoke("list").stdout
+    lines = [line.split() for line in invoke("list").stdout.splitlines()]
+    for group, summaries in parts["summaries"].items():
+        assert list(summaries) == parts[group]
+        for name, summary in summaries.items():
+            words = [name, *summary.split()]
+            assert any(line[-len(words) :] == words for line in lines)
 
 
 def test_results_are_shown_to_people(trained, onnx_file, engine, data):

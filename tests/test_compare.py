@@ -8,6 +8,7 @@ import edgedet
 from edgedet import InputError, study
 from edgedet.measure import bench
 from edgedet.measure.latency import ROUNDS
+from edgedet.reporting.table import tabulate
 from tests.support import TINY, cut_off, editing, everything_in
 
 
@@ -31,7 +32,9 @@ def test_a_row_per_neck_and_precision_under_equal_conditions(compared):
     assert [(row.neck, row.precision) for row in result.rows] == [
         (neck, precision) for neck in ("none", "fpn") for precision in ("fp32", "int8")
     ]
-    assert len({row.manifest.model.recipe.but(neck="fpn") for row in result.rows}) == 1
+    assert (
+        len({row.manifest.model.recipe.but(neck="fpn", p6_from=None) for row in result.rows}) == 1
+    )
     assert order == [(number, row.neck) for number in range(ROUNDS) for row in result.rows]
     assert result.recommendation.accuracy.map == max(row.accuracy.map for row in result.rows)
     assert (result.failures, result.notes) == ([], [])
@@ -40,7 +43,9 @@ def test_a_row_per_neck_and_precision_under_equal_conditions(compared):
 def test_every_artifact_is_kept(compared):
     result, _ = compared
     assert everything_in(result.folder / "models") == [
-        f"{neck}-160x128.{kind}" for neck in ("fpn", "none") for kind in ("onnx", "safetensors")
+        f"{neck}-160x128.{kind}"
+        for neck in ("fpn", "none")
+        for kind in ("onnx", "recipe.toml", "safetensors")
     ]
     assert all(edgedet.open_engine(row.engine).classes for row in result.rows)
     assert cv2.imread(str(result.plot)).std() > 10
@@ -122,6 +127,17 @@ def test_an_interrupted_study_keeps_its_work_and_the_earlier_study(compared, dat
 
 
 def test_a_design_that_cannot_work_stops_the_study_before_training(data):
-    with pytest.raises(InputError, match="multiple of 32"):
-        edgedet.compare(data, necks="fpn,panet", **TINY | {"width": 24})
+    with pytest.raises(InputError, match="hierarchical"):
+        edgedet.compare(data, backbones="test_resnet,test_vit", **TINY | {"backbone": None})
     assert everything_in(Path()) == []
+
+
+def test_rows_are_named_by_what_varied_and_say_what_it_forced(data):
+    result = edgedet.compare(data, assigners="atss,uniform", precisions="fp32", steps=1, **TINY)
+    plain, forced = result.rows
+    assert (plain.notes, len(forced.notes), forced.neck) == ([], 3, "dilated")
+    again = edgedet.report(result.folder)
+    assert again.notes == result.notes == [f"uniform: {note}" for note in forced.notes]
+    table = tabulate(again.rows)
+    assert table.headings[: table.name_columns] == ["Assigner", "Precision"]
+    assert [cells[0] for cells in table.marked_rows] == ["atss", "uniform*"]

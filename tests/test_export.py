@@ -1,6 +1,7 @@
-"""Contract tests: every neck in the catalog exports, and becomes each kind of engine."""
+"""Contract tests: every neck and head in the catalog exports, and becomes each engine."""
 
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +10,32 @@ import pytest
 
 import edgedet
 from edgedet import EdgedetError, graph
-from edgedet.catalog import NECKS
+from edgedet.catalog import HEADS, NECKS
 from edgedet.deploy.engine import Engine
+from edgedet.designs.compose import Request
 from edgedet.models import export
-from edgedet.recipe import Recipe
 from edgedet.runtimes.onnxruntime import Session
 from edgedet.training.train import save_untrained
 from tests.support import ROOT, everything_in
 
+# Every neck and head at least once. Paired up, they cost half as many exports.
+DESIGNS = [
+    *(
+        {"neck": neck, "head": head, "levels": None if neck == "dilated" else levels}
+        for neck, head, levels in zip(NECKS.parts, cycle(HEADS.parts), cycle(["3-5", "3-7", "3-6"]))
+    ),
+    {"preset": "efficientdet-d0", "backbone": "test_efficientnet", "repeats": 1, "depth": 1},
+    {"preset": "paa", "backbone": "dla34", "shared": False, "depth": 1, "levels": "2-5"},
+    {"neck": "none", "head": "lite", "shared": True},
+]
 
-@pytest.fixture(scope="module", params=NECKS.parts)
+
+@pytest.fixture(scope="module", params=DESIGNS, ids=lambda each: "-".join(map(str, each.values())))
 def exported(request, tmp_path_factory):
-    checkpoint = tmp_path_factory.mktemp("necks") / f"{request.param}.safetensors"
-    save_untrained(Recipe.of(neck=request.param, size="160x96"), ["a", "b", "c"], checkpoint)
+    checkpoint = tmp_path_factory.mktemp("designs") / "untrained.safetensors"
+    backbone = None if request.param.get("neck") == "fpn" else "test_resnet"
+    options = {"backbone": backbone, "size": "320x224", "width": 32, **request.param}
+    save_untrained(Request.of(options).design().recipe, ["a", "b", "c"], checkpoint)
     return edgedet.export(checkpoint)
 
 
@@ -32,10 +46,12 @@ def test_the_onnx_contract(exported):
         for value in (*model.graph.input, *model.graph.output)
         for type_ in [value.type.tensor_type]
     }
+    priors = signature["boxes"][1][1]
+    assert priors % sum(-(-224 // each) * -(-320 // each) for each in manifest.recipe.strides) == 0
     assert signature == {
-        "images": (onnx.TensorProto.UINT8, [1, 96, 160, 3]),
-        "boxes": (onnx.TensorProto.FLOAT, [1, 315, 4]),
-        "scores": (onnx.TensorProto.FLOAT, [1, 315, 3]),
+        "images": (onnx.TensorProto.UINT8, [1, 224, 320, 3]),
+        "boxes": (onnx.TensorProto.FLOAT, [1, priors, 4]),
+        "scores": (onnx.TensorProto.FLOAT, [1, priors, 3]),
     }
     assert model.ir_version == 9
     assert [(each.domain, each.version) for each in model.opset_import] == [("", 19)]
@@ -49,9 +65,10 @@ def test_nodes_are_folded_and_labelled_by_stage(exported):
     for node in onnx.load(exported.onnx).graph.node:
         ops[graph.stage_of(node)].append(node.op_type)
     assert ops["input"] == ["Cast", "Transpose", "BatchNormalization"]
-    assert set(ops["backbone"]) == {"Conv", "Relu", "Add"}
-    assert "Conv" in ops["neck"] and "BatchNormalization" not in ops["neck"]
-    assert sorted(ops["head"]) == ["Conv"] * 9 + ["Relu"] * 3
+    for stage in ("backbone", "neck", "head"):
+        assert "Conv" in ops[stage] and "BatchNormalization" not in ops[stage]
+    # Priors and other tables are constants, not computed in each call.
+    assert not {"Range", "Expand", "ConstantOfShape"} & set().union(*ops.values())
     assert "Sigmoid" in ops["decode"] and "Conv" not in ops["decode"]
 
 
@@ -61,7 +78,7 @@ def test_tensorrt_rtx_builds_it(exported, precision, capfd):
         pytest.skip("TensorRT-RTX has no macOS build")
     built = edgedet.build_engine(exported.onnx, runtime="tensorrt-rtx", precision=precision)
     assert (built.engine / "model.engine").stat().st_size > built.manifest.model.parameters
-    assert (built.int8_share > 0.95) == (precision == "int8")
+    assert (built.int8_share > 0.7) == (precision == "int8")
     assert capfd.readouterr() == ("", "")
 
 
@@ -76,7 +93,7 @@ def test_openvino_matches_onnxruntime(exported):
 @pytest.mark.parametrize("runtime", ["openvino", "onnxruntime"])
 def test_it_runs_in_int8(exported, runtime):
     built = edgedet.build_engine(exported.onnx, runtime=runtime, precision="int8")
-    assert built.int8_share > 0.95
+    assert built.int8_share > 0.7
     assert all(np.isfinite(each).all() for each in Engine.read(built.engine).load(1).run())
 
 

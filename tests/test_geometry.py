@@ -75,8 +75,25 @@ def test_selection_equals_torchvision(seed, threshold, candidates, most):
     np.testing.assert_array_equal(found.boxes, boxes[pairs[kept].numpy() // 3])
 
 
+@given(seeds)
+def test_voting_moves_each_survivor_to_the_mean_of_its_class_around_it(seed):
+    rng = np.random.default_rng(seed)
+    boxes, scores = random_boxes(rng, 40, extent=30), rng.random((40, 2), np.float32)
+    plain, voted = (
+        select(boxes, scores, UNSCALED, Postprocessing(score_voting=each), 0.3)
+        for each in (False, True)
+    )
+    np.testing.assert_array_equal(voted.scores, plain.scores)
+    overlaps = ops.box_iou(torch.tensor(plain.boxes), torch.tensor(boxes)).numpy()
+    for box, label, overlap in zip(voted.boxes, plain.labels, overlaps, strict=True):
+        votes = (scores[:, label] > 0.3) & (overlap > 0.01)
+        weights = votes * scores[:, label] * np.exp(-((1 - overlap) ** 2) / 0.025)
+        np.testing.assert_allclose(box, np.average(boxes, 0, weights), atol=1e-3)
+
+
 @pytest.mark.parametrize("box", [[210, 10, 250, 50], [50, 50, 10, 10], [np.nan, 0, 9, 9]])
-def test_boxes_in_the_padding_or_inside_out_are_dropped(box):
+@pytest.mark.parametrize("voting", [False, True])
+def test_boxes_in_the_padding_or_inside_out_are_dropped(box, voting):
     boxes, scores = np.float32([box, [-5, 190, 30, 230]]), np.float32([[0.9], [0.8]])
-    found = select(boxes, scores, UNSCALED, Postprocessing(), 0.1)
+    found = select(boxes, scores, UNSCALED, Postprocessing(score_voting=voting), 0.1)
     assert found.boxes.tolist() == [[0, 190, 30, 200]]

@@ -1,6 +1,7 @@
 import multiprocessing
 import shutil
 from dataclasses import replace
+from inspect import signature
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from safetensors.torch import load_file, save_file
 
 import edgedet
 from edgedet import EdgedetError, InputError
+from edgedet.cli import app
 from edgedet.recipe import Recipe, RecipeOptions
 from edgedet.training.augment import Labelled, training_view
 from edgedet.training.device import Device
@@ -146,6 +148,6 @@ def test_bad_options_are_refused(options, message):
         edgedet.train("shapes", **options)
 
 
-def test_the_typed_keywords_are_the_recipes_fields():
-    assert set(Recipe.model_fields) - set(RecipeOptions.__annotations__) == {"neck", "strides"}
-    assert set(RecipeOptions.__annotations__) <= set(Recipe.model_fields)
+def test_the_typed_keywords_and_flags_are_the_recipes_fields():
+    assert {*Recipe.model_fields, "recipe"} == set(RecipeOptions.__annotations__)
+    assert set(RecipeOptions.__annotations__) <= set(signature(app.train).parameters)

@@ -14,6 +14,7 @@ import edgedet
 from edgedet import catalog, defaults
 from edgedet.cli import options, render
 from edgedet.cli.terminal import failures_explained, progress_display
+from edgedet.cli.training import with_training_options
 
 app = typer.Typer(
     help="Find out which object detector to ship on this machine.",
@@ -25,68 +26,44 @@ app = typer.Typer(
 
 
 @app.command()
+@with_training_options
 def compare(
     data: Annotated[
         str | None, Argument(help=f"{options.DATA_HELP} Without it, untrained engines are timed.")
     ] = None,
-    necks: Annotated[str, Option(help="Comma-separated.")] = ",".join(catalog.NECKS.parts),
-    sizes: Annotated[str | None, Option(help="Comma-separated; instead of --size.")] = None,
+    necks: Annotated[str | None, options.axis()] = None,
+    backbones: Annotated[str | None, options.axis()] = None,
+    heads: Annotated[str | None, options.axis()] = None,
+    assigners: Annotated[str | None, options.axis()] = None,
+    losses: Annotated[str | None, options.axis()] = None,
+    presets: Annotated[str | None, options.axis()] = None,
+    sizes: Annotated[str | None, options.axis()] = None,
     runtimes: Annotated[
         str | None, Option(help="Comma-separated.", show_default="the fastest here")
     ] = None,
     precisions: Annotated[str, Option(help="Comma-separated.")] = defaults.PRECISIONS,
     score_threshold: options.ScoreThreshold = defaults.SCORING_THRESHOLD,
     threads: options.Threads = None,
-    backbone: options.Backbone = defaults.BACKBONE,
-    backbone_weights: options.BackboneWeights = None,
-    pretrained: options.Pretrained = True,
-    head: options.Head = defaults.HEAD,
-    width: options.Width = defaults.WIDTH,
-    size: options.Size = None,
-    minutes: options.Minutes = None,
-    epochs: options.Epochs = None,
-    steps: options.Steps = None,
-    assigner: options.Assigner = defaults.ASSIGNER,
-    loss: options.Loss = defaults.LOSS,
-    batch: options.Batch = defaults.BATCH,
-    learning_rate: options.LearningRate = defaults.LEARNING_RATE,
-    seed: options.Seed = defaults.SEED,
-    device: options.Device = None,
     out: Annotated[
         Path | None, Option(help="The study's folder.", show_default="in studies/")
     ] = None,
     json: options.Json = False,
+    **training: Any,
 ) -> None:
-    """Train, build and measure one detector per neck: latency against mAP."""
+    """Train, build and measure one detector per design: latency against mAP."""
     if _run("compare", render.report, **locals()).failures:
         raise typer.Exit(1)
 
 
 @app.command()
+@with_training_options
 def train(
     data: Annotated[str, Argument(help=options.DATA_HELP)],
-    neck: Annotated[
-        str, options.detector(f"One of: {options.choices(catalog.NECKS)}.")
-    ] = defaults.NECK,
-    backbone: options.Backbone = defaults.BACKBONE,
-    backbone_weights: options.BackboneWeights = None,
-    pretrained: options.Pretrained = True,
-    head: options.Head = defaults.HEAD,
-    width: options.Width = defaults.WIDTH,
-    size: options.Size = None,
-    minutes: options.Minutes = None,
-    epochs: options.Epochs = None,
-    steps: options.Steps = None,
-    assigner: options.Assigner = defaults.ASSIGNER,
-    loss: options.Loss = defaults.LOSS,
-    batch: options.Batch = defaults.BATCH,
-    learning_rate: options.LearningRate = defaults.LEARNING_RATE,
-    seed: options.Seed = defaults.SEED,
-    device: options.Device = None,
     out: Annotated[
         Path | None, Option(help="The .safetensors file.", show_default="in checkpoints/")
     ] = None,
     json: options.Json = False,
+    **training: Any,
 ) -> None:
     """Train one detector."""
     _run("train", render.trained, **locals())
@@ -113,12 +90,10 @@ def build_engine(
     onnx: Annotated[Path, Argument(help="An .onnx file from export.")],
     runtime: Annotated[
         str | None,
-        Option(
-            help=f"One of: {options.choices(catalog.RUNTIMES)}.", show_default="the fastest here"
-        ),
+        Option(help=options.choices(catalog.RUNTIMES.parts), show_default="the fastest here"),
     ] = None,
     precision: Annotated[
-        str, Option(help=f"One of: {', '.join(catalog.PRECISIONS)}.")
+        str, Option(help=options.choices(catalog.PRECISIONS))
     ] = defaults.PRECISION,
     data: Annotated[
         str | None, Option(help="For INT8: the dataset, or a folder of unlabelled images.")
@@ -139,7 +114,7 @@ def profile(
         str | None, Option(help=f"{options.DATA_HELP} Without it, only latency is measured.")
     ] = None,
     split: Annotated[
-        str | None, Option(help=f"One of: {', '.join(catalog.SPLITS)}.", show_default="val")
+        str | None, Option(help=options.choices(catalog.SPLITS), show_default="val")
     ] = None,
     score_threshold: options.ScoreThreshold = defaults.SCORING_THRESHOLD,
     threads: options.Threads = None,
@@ -179,7 +154,7 @@ def predict(
 
 @app.command("list")
 def list_parts(json: options.Json = False) -> None:
-    """Show the necks, heads, assigners, losses and runtimes on offer."""
+    """Show the necks, heads, assigners, losses, presets and runtimes on offer."""
     (render.as_json if json else render.parts)(catalog.list_parts())
 
 
@@ -190,10 +165,11 @@ def _run(
     /,
     *,
     json: bool,
+    training: dict[str, Any] | None = None,
     **arguments: Any,
 ) -> Any:
     with failures_explained(), progress_display() as progress:
-        result = getattr(edgedet, function)(**arguments, progress=progress)
+        result = getattr(edgedet, function)(**arguments, **training or {}, progress=progress)
     if json:
         render.as_json(document(result))
     else:

@@ -34,7 +34,7 @@ def parts(result: Parts) -> None:
     grid.columns[0].style, grid.columns[1].style = "dim", "bold"
     for group, summaries in result.summaries.items():
         for index, (name, summary) in enumerate(summaries.items()):
-            grid.add_row("" if index else group, name, summary)
+            grid.add_row("" if index else group.replace("_", " "), name, summary)
     plain_console().print(grid)
 
 
@@ -47,6 +47,7 @@ def trained(result: Trained) -> None:
             "Scored on": f"{images.dataset} {images.split} ({images.images} images)",
             "Accuracy": _scores(result.accuracy),
             "Checkpoint": result.checkpoint,
+            "Recipe": result.recipe_file,
             "Next": f"edgedet export {quote(str(result.checkpoint))}",
         }
     )
@@ -106,7 +107,7 @@ def report(result: Report) -> None:
 
     cells = tabulate(result.rows)
     table = _table(cells.headings, cells.name_columns)
-    for row, texts in zip(result.rows, cells.rows, strict=True):
+    for row, texts in zip(result.rows, cells.marked_rows, strict=True):
         table.add_row(*texts, style="bold green" if row is result.recommendation else None)
     console = plain_console()
     console.print(table)

@@ -32,6 +32,7 @@ class Entry:
     engine: Engine
     accuracy: Accuracy | None = None
     notes: Sequence[str] = ()
+    varied: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,7 @@ def _profile(entry: Entry, rounds: list[Round], conditions: Conditions) -> Profi
         latency_ms=Latency(**{stage: Percentiles.of(each) for stage, each in samples.items()}),
         accuracy=entry.accuracy,
         notes=list(entry.notes),
+        varied=list(entry.varied),
         protocol=conditions,
         host=this_host(),
         manifest=manifest,

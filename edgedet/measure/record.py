@@ -58,6 +58,8 @@ class Profile(Stored):
     latency_ms: Latency
     accuracy: Accuracy | None
     notes: list[str]
+    # The recipe's fields that its study varied, which name it in a table.
+    varied: list[str]
     protocol: Conditions
     host: Host
     manifest: EngineManifest

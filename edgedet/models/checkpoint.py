@@ -31,8 +31,8 @@ def read_manifest(path: Path) -> CheckpointManifest:
     return CheckpointManifest.parse(metadata.get(METADATA_KEY, "{}"), path)
 
 
-def load_weights(path: Path, manifest: CheckpointManifest) -> Detector:
-    detector = Detector(manifest.recipe, len(manifest.classes))
+def load_weights(path: Path, manifest: CheckpointManifest, size: tuple[int, int]) -> Detector:
+    detector = Detector(manifest.recipe, len(manifest.classes), size=size)
     try:
         detector.load_state_dict(load(path.read_bytes()))
     except RuntimeError as error:

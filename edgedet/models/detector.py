@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgedet import catalog
 from edgedet.manifest import CheckpointManifest, ModelManifest, Postprocessing, Preprocessing
 from edgedet.models.backbone import Backbone
 from edgedet.models.features import Level, Predictions
@@ -15,16 +14,22 @@ from edgedet.recipe import Recipe
 
 
 class Detector(nn.Module):
-    def __init__(self, recipe: Recipe, classes: int, backbone_weights: bool | Path = False) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        classes: int,
+        backbone_weights: bool | Path = False,
+        size: tuple[int, int] | None = None,
+    ) -> None:
+        """`size` is the input's, if not the one that the recipe trains at."""
         super().__init__()
-        self.backbone = Backbone(recipe.backbone, recipe.strides, recipe.size, backbone_weights)
+        self.size = size or recipe.size
+        self.backbone = Backbone(recipe.backbone, recipe.strides, self.size, backbone_weights)
         self.input = _Normalise(self.backbone.mean, self.backbone.std)
-        self.neck = catalog.NECKS.load(recipe.neck)(
-            self.backbone.levels, recipe.width, recipe.strides
-        )
+        self.neck = recipe.make("neck", self.backbone.levels, recipe.width, recipe.strides)
         pyramid = [Level(recipe.width, stride) for stride in recipe.strides]
-        self.head = catalog.HEADS.load(recipe.head)(pyramid, classes)
-        self.decode = self.head.decoder()
+        self.head = recipe.make("head", pyramid, classes)
+        self.decode = self.head.decoder(recipe.anchor_factor)
 
     def forward(self, images: Tensor) -> Predictions:
         """`images` is uint8 RGB [B, H, W, 3]."""
@@ -37,8 +42,11 @@ class Detector(nn.Module):
             trained_on=checkpoint.trained_on,
             parameters=sum(parameter.numel() for parameter in self.parameters()),
             batch=batch,
-            preprocessing=Preprocessing(size=checkpoint.recipe.size),
-            postprocessing=Postprocessing(),
+            preprocessing=Preprocessing(size=self.size),
+            postprocessing=Postprocessing(
+                nms_iou=checkpoint.recipe.nms_iou,
+                score_voting=bool(checkpoint.recipe.setting("voting")),
+            ),
         )
 
 
@@ -51,7 +59,7 @@ class Deployed(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         predictions = self.detector(images)
-        return predictions.boxes, predictions.logits.sigmoid()
+        return predictions.boxes, predictions.scores
 
 
 class _Normalise(nn.Module):

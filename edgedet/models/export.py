@@ -21,7 +21,7 @@ from edgedet.predictor import Predictor, Runner
 from edgedet.preprocess import blank_batch
 from edgedet.progress import Progress, silent
 from edgedet.quiet import quietly
-from edgedet.recipe import GivenSize, size_label
+from edgedet.recipe import GivenSize, Recipe, size_label
 from edgedet.records import Record
 from edgedet.runtimes.onnxruntime import Session
 from edgedet.storage import PathLike, new_file, opens_with
@@ -51,16 +51,14 @@ def export(
         raise InputError(f"A batch of {batch} cannot be exported. Give 1 to {LARGEST_BATCH}.")
     source = Path(checkpoint)
     trained = read_manifest(source)
-    resized = trained.model_copy(
-        update={"recipe": trained.recipe.but(size=trained.recipe.size if size is None else size)}
-    )
-    suffix = "" if resized == trained else f"-at-{size_label(resized.recipe.size)}"
+    sides = trained.recipe.size if size is None else Recipe.of(size=size).size
+    suffix = "" if sides == trained.recipe.size else f"-at-{size_label(sides)}"
     default = source.with_name(f"{source.stem}{suffix}.onnx")
 
     with new_file(out, default, opens_with(graph.read_model)) as draft:
         progress("Exporting", 0.0)
-        detector = load_weights(source, resized)
-        manifest = detector.describe(resized, batch)
+        detector = load_weights(source, trained, sides)
+        manifest = detector.describe(trained, batch)
         model = _to_onnx(detector, manifest).SerializeToString()
         box_error, score_error = largest_errors(
             TorchRunner(detector, manifest), Session(model, manifest), manifest

@@ -48,14 +48,11 @@ def _scatter(
     figure: Figure, axes: Axes, rows: Sequence[Profile], table: Table, best: Profile
 ) -> None:
     """One colour per design, with a line through its precisions."""
-    precision_column = table.headings.index("Precision")
     designs: dict[str, list[tuple[float, float, str]]] = {}
-    for row, cells in zip(rows, table.rows, strict=True):
+    for index, row in enumerate(rows):
         if row.accuracy is not None and row.latency_ms.total is not None:
             point = (row.latency_ms.total.p50, row.accuracy.map)
-            designs.setdefault(" ".join(cells[:precision_column]), []).append(
-                (*point, row.precision)
-            )
+            designs.setdefault(table.design(index), []).append((*point, row.precision))
             if row is best:
                 axes.plot(*point, "o", markersize=17, fillstyle="none", color=_INK)
 
@@ -90,11 +87,12 @@ def _scatter(
 
 
 def _bars(axes: Axes, rows: Sequence[Profile], table: Table) -> None:
-    colour_of = dict(zip(dict.fromkeys(row.neck for row in rows), cycle(_COLOURS), strict=False))
+    designs = [table.design(index) for index in range(len(rows))]
+    colour_of = dict(zip(dict.fromkeys(designs), cycle(_COLOURS), strict=False))
     bars = axes.barh(
         range(len(rows)),
         [row.latency_ms.engine.p50 for row in rows],
-        color=[colour_of[row.neck] for row in rows],
+        color=[colour_of[design] for design in designs],
         tick_label=[table.name(index) for index in range(len(rows))],
     )
     axes.bar_label(bars, fmt="%.2f", padding=4)

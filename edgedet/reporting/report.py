@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from edgedet.catalog import NECKS, PRECISIONS
+from edgedet.catalog import PARTS, PRECISIONS
 from edgedet.errors import InputError, require_one_of
 from edgedet.manifest import STUDY_INDEX, StudyManifest
 from edgedet.measure.record import Profile
+from edgedet.presets import PRESETS
 from edgedet.progress import Progress, silent, track
 from edgedet.records import Record
 from edgedet.reporting.page import MARK, page
 from edgedet.reporting.plot import CREATOR, IMAGE_FORMATS
 from edgedet.reporting.plot import plot as draw_plot
-from edgedet.reporting.table import tabulate
+from edgedet.reporting.table import row_notes, tabulate
 from edgedet.storage import UNFINISHED, PathLike, new_file
 
 # Rows that differ in one of these are not a fair contest.
@@ -93,14 +94,19 @@ def _caveats(rows: Sequence[Profile]) -> Iterator[str]:
             yield f"These rows were measured with different {things}, so they do not compare."
     if len({row.protocol.started for row in rows}) > 1:
         yield "These rows were not timed together, so their gaps may partly be the machine's drift."
-    table = tabulate(rows)
-    for index, row in enumerate(rows):
-        yield from (f"{table.name(index)}: {note}" for note in row.notes)
+    yield from row_notes(tabulate(rows), rows)
 
 
-def _catalog_order(row: Profile) -> tuple[int, str, int]:
-    necks = [*NECKS.parts, row.neck]
-    return necks.index(row.neck), row.runtime, PRECISIONS.index(row.precision)
+def _catalog_order(row: Profile) -> tuple[object, ...]:
+    recipe = row.manifest.model.recipe
+    orders: dict[str, list[str | None]] = {"preset": [None, *PRESETS]}
+    orders |= {kind: [*shelf.parts] for kind, shelf in PARTS.items()}
+    places = (
+        names.index(getattr(recipe, kind))
+        for kind, names in orders.items()
+        if kind in (row.varied or orders)
+    )
+    return tuple(places), recipe.backbone, recipe.size, row.runtime, PRECISIONS.index(row.precision)
 
 
 def _profile_files(source: Path) -> list[Path]:

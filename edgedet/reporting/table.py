@@ -8,17 +8,24 @@ from edgedet.measure.record import Profile
 from edgedet.recipe import size_label
 
 MISSING = "–"
+NOTED = "*"
 
-# A row is always named by its neck and precision, and by these where rows differ in them.
+# The recipe's fields that can name a row, and then what else can.
+_FIELDS = ("preset", "neck", "backbone", "head", "assigner", "loss", "box_loss", "width", "levels")
 _TRAITS: dict[str, Callable[[Profile], object]] = {
-    "Backbone": lambda row: row.manifest.model.recipe.backbone.partition(".")[0],
-    "Head": lambda row: row.manifest.model.recipe.head,
-    "Width": lambda row: row.manifest.model.recipe.width,
-    "Size": lambda row: size_label(row.manifest.model.preprocessing.size),
-    "Batch": lambda row: row.manifest.model.batch,
-    "Runtime": lambda row: row.runtime,
-    "Threads": lambda row: row.protocol.threads,
+    "size": lambda row: size_label(row.manifest.model.preprocessing.size),
+    "batch": lambda row: row.manifest.model.batch,
+    "runtime": lambda row: row.runtime,
+    "threads": lambda row: row.protocol.threads,
 }
+_DETECTOR = {
+    "backbone": "{}",
+    "neck": "{} neck",
+    "head": "{} head",
+    "width": "width {}",
+    "levels": "{}",
+}
+_OBJECTIVE = {"assigner": "{} assigner", "loss": "{} loss", "box_loss": "{} on boxes"}
 
 
 @dataclass(frozen=True)
@@ -28,21 +35,26 @@ class Table:
     headings: list[str]
     name_columns: int
     rows: list[list[str]]
+    # Whether each row has a note that not all rows have.
+    noted: list[bool]
 
     def name(self, index: int) -> str:
         return " ".join(self.rows[index][: self.name_columns])
 
+    def design(self, index: int) -> str:
+        """A row's name, up to its precision."""
+        return " ".join(self.rows[index][: self.headings.index("Precision")])
+
+    @property
+    def marked_rows(self) -> list[list[str]]:
+        return [
+            [first + NOTED * is_noted, *rest]
+            for (first, *rest), is_noted in zip(self.rows, self.noted, strict=True)
+        ]
+
 
 def tabulate(rows: Sequence[Profile]) -> Table:
-    names = {
-        "Neck": [row.neck for row in rows],
-        **{
-            heading: cells
-            for heading, trait in _TRAITS.items()
-            if len(set(cells := [str(trait(row)) for row in rows])) > 1
-        },
-        "Precision": [row.precision for row in rows],
-    }
+    names = {**_names(rows), "Precision": [row.precision for row in rows]}
     if max(Counter(zip(*names.values(), strict=True)).values()) > 1:
         names["Engine"] = [row.engine.name for row in rows]
 
@@ -58,22 +70,42 @@ def tabulate(rows: Sequence[Profile]) -> Table:
     columns = names | {
         heading: cells for heading, cells in figures.items() if set(cells) != {MISSING}
     }
+    shared_notes = set.intersection(*(set(row.notes) for row in rows))
     return Table(
-        list(columns), len(names), [list(cells) for cells in zip(*columns.values(), strict=True)]
+        headings=list(columns),
+        name_columns=len(names),
+        rows=[list(cells) for cells in zip(*columns.values(), strict=True)],
+        noted=[not shared_notes.issuperset(row.notes) for row in rows],
     )
 
 
+def row_notes(table: Table, rows: Sequence[Profile]) -> list[str]:
+    """Each note once, under the name of the design or row that it is about, unless it is of all."""
+    lines = []
+    for index, row in enumerate(rows):
+        alike = [each for at, each in enumerate(rows) if table.design(at) == table.design(index)]
+        for note in row.notes:
+            if all(note in each.notes for each in rows):
+                lines.append(note)
+            else:
+                is_of_design = all(note in each.notes for each in alike)
+                lines.append(f"{(table.design if is_of_design else table.name)(index)}: {note}")
+    return list(dict.fromkeys(lines))
+
+
 def conditions(rows: Sequence[Profile]) -> dict[str, str]:
-    """What the figures depend on. Where rows differ, every value is listed."""
+    """What the figures depend on, beyond the designs' differences. Every value is listed."""
     facts: dict[str, Callable[[Profile], str]] = {
         "Device": lambda row: f"{row.device}, {row.protocol.threads} threads",
         "Runtime": lambda row: f"{row.runtime} {row.protocol.runtime_version}",
-        "Detector": _detector,
+        "Detector": lambda row: _in_common(row, rows, _DETECTOR),
+        "Objective": lambda row: _in_common(row, rows, _OBJECTIVE),
         "Input": _input,
         "Training": _training,
         "Images": _images,
     }
-    return {name: "; ".join(dict.fromkeys(map(fact, rows))) for name, fact in facts.items()}
+    texts = {name: "; ".join(dict.fromkeys(map(fact, rows))) for name, fact in facts.items()}
+    return {name: text for name, text in texts.items() if text}
 
 
 def verdict(table: Table, rows: Sequence[Profile], best: Profile | None) -> str:
@@ -89,17 +121,40 @@ def _cells(values: Sequence[float | None], digits: int) -> list[str]:
     return [MISSING if value is None else f"{value:.{digits}f}" for value in values]
 
 
-def _detector(row: Profile) -> str:
-    model = row.manifest.model
-    return (
-        f"{model.recipe.backbone.partition('.')[0]}, {model.recipe.head} head, "
-        f"width {model.recipe.width}, {len(model.classes)} classes"
+def _names(rows: Sequence[Profile]) -> dict[str, list[str]]:
+    """The columns in which rows differ. In one study, notes give those that its axes forced."""
+    cells = {field: [_field(row, field) for row in rows] for field in _FIELDS}
+    cells |= {name: [str(trait(row)) for row in rows] for name, trait in _TRAITS.items()}
+    shown = [name for name, column in cells.items() if len(set(column)) > 1]
+    varied = rows[0].varied
+    if varied and len({row.protocol.started for row in rows}) == 1:
+        shown = [name for name in shown if name in varied or name in _TRAITS] or varied[:1]
+    elif "neck" not in shown:
+        shown.insert(0, "neck")
+    return {name.replace("_", " ").capitalize(): cells[name] for name in shown}
+
+
+def _field(row: Profile, field: str) -> str:
+    recipe = row.manifest.model.recipe
+    if field == "neck":
+        return row.neck
+    if field == "backbone":
+        return recipe.backbone.partition(".")[0]
+    return MISSING if getattr(recipe, field) is None else recipe.spelt(field)
+
+
+def _in_common(row: Profile, rows: Sequence[Profile], phrases: dict[str, str]) -> str:
+    return ", ".join(
+        phrase.format(_field(row, field))
+        for field, phrase in phrases.items()
+        if all(_field(each, field) == _field(row, field) for each in rows)
     )
 
 
 def _input(row: Profile) -> str:
     width, height = row.manifest.model.preprocessing.size
-    return f"{width}×{height}, batch {row.manifest.model.batch}"
+    model = row.manifest.model
+    return f"{width}×{height}, batch {model.batch}, {len(model.classes)} classes"
 
 
 def _training(row: Profile) -> str:

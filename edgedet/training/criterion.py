@@ -1,37 +1,75 @@
-"""The training objective: assign, then weigh the class and box losses."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""The training objective: assign, then weigh the class, box and quality losses."""
 
 import torch
 from torch import Tensor
 
-from edgedet import catalog
 from edgedet.models.features import Predictions
 from edgedet.recipe import Recipe
-from edgedet.training.assigners import BACKGROUND, Assigner, Targets
-from edgedet.training.losses import giou_loss
+from edgedet.training.assigners import IGNORED, Assigner, Assignment, Pairs, Targets
+from edgedet.training.assigners.pairs import distances_to_sides, predicted_iou
+from edgedet.training.losses import BoxLoss, ClassLoss, cross_entropy
 
-BOX_WEIGHT = 2.0
+QUALITY_WEIGHTS = {"centerness": 1.0, "iou": 0.5}
 
 
-@dataclass(frozen=True)
 class Criterion:
-    assigner: Assigner
-    class_loss: Callable[[Tensor, Tensor], Tensor]
-
-    @classmethod
-    def of(cls, recipe: Recipe) -> "Criterion":
-        return cls(catalog.ASSIGNERS.load(recipe.assigner)(), catalog.LOSSES.load(recipe.loss))
+    def __init__(self, recipe: Recipe) -> None:
+        self.assigner: Assigner = recipe.make("assigner")
+        self.class_loss: ClassLoss = recipe.make("loss")
+        self.box_loss: BoxLoss = recipe.make("box_loss")
+        self.box_weight = recipe.box_weight
+        self.has_soft_targets = recipe.has("loss", "soft-targets")
+        self.quality = recipe.setting("quality")
 
     def __call__(self, predictions: Predictions, targets: Targets) -> Tensor:
+        # Assigners cannot rank what has diverged, and the loop reports a loss that is not finite.
+        if not (check := predictions.boxes.sum() + predictions.scores.sum()).isfinite():
+            return check
         with torch.no_grad():
             assignment = self.assigner(predictions, targets)
-        image, prior = (assignment.matches != BACKGROUND).nonzero(as_tuple=True)
-        box, quality = assignment.matches[image, prior], assignment.quality[image, prior]
+            positives = Pairs.matched(assignment.matches)
+            overlap = predicted_iou(positives, predictions, targets)
+        branch_targets = overlap
+        weights = torch.ones_like(overlap)
+        if self.quality == "centerness":
+            points = predictions.priors.points[positives.prior]
+            branch_targets = weights = centerness(points, positives.of_boxes(targets.boxes))
+        soft_targets = overlap
+        if assignment.quality is not None:
+            soft_targets = weights = positives.of_priors(assignment.quality)
 
+        labels = soft_targets if self.has_soft_targets else torch.ones_like(overlap)
+        loss = self._class_term(predictions, targets, assignment, positives, labels)
+
+        if assignment.regressed is None:
+            box_total = self._box_losses(predictions, targets, positives) @ weights
+        else:
+            box_total = self._box_losses(predictions, targets, assignment.regressed).sum()
+        loss = loss + self.box_weight * box_total / weights.sum().clamp(min=1)
+
+        if predictions.quality is not None:
+            branch = cross_entropy(positives.of_priors(predictions.quality), branch_targets)
+            loss = loss + QUALITY_WEIGHTS[self.quality] * branch.sum() / max(len(branch), 1)
+        return loss
+
+    def _class_term(
+        self,
+        predictions: Predictions,
+        targets: Targets,
+        assignment: Assignment,
+        positives: Pairs,
+        labels: Tensor,
+    ) -> Tensor:
         wanted = torch.zeros_like(predictions.logits)
-        wanted[image, prior, targets.labels[image, box]] = quality
-        class_loss = self.class_loss(predictions.logits, wanted).sum()
-        box_loss = giou_loss(predictions.boxes[image, prior], targets.boxes[image, box]) @ quality
-        return (class_loss + BOX_WEIGHT * box_loss) / quality.sum().clamp(min=1)
+        wanted[positives.image, positives.prior, positives.of_boxes(targets.labels)] = labels
+        losses = self.class_loss(predictions.logits, wanted, assignment.matches)
+        return (losses * (assignment.matches != IGNORED)).sum() / labels.sum().clamp(min=1)
+
+    def _box_losses(self, predictions: Predictions, targets: Targets, pairs: Pairs) -> Tensor:
+        return self.box_loss(predictions, pairs, pairs.of_boxes(targets.boxes))
+
+
+def centerness(points: Tensor, boxes: Tensor) -> Tensor:
+    """1 at a box's centre, falling to 0 at its edge (Tian et al., 2019), and 0 outside."""
+    before, after = distances_to_sides(points, boxes).clamp(min=0).chunk(2, dim=-1)
+    return (torch.minimum(before, after) / torch.maximum(before, after)).prod(-1).sqrt()

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from edgedet.errors import InputError
@@ -48,13 +49,13 @@ class Device:
         is_mixed = self.dtype != torch.float32
         with (
             torch.autocast(self.torch_device.type, self.dtype, enabled=is_mixed),
-            _CpuConvolutions() if self.is_cpu else nullcontext(),
+            _CpuKernels() if self.is_cpu else nullcontext(),
         ):
             yield
 
 
-class _CpuConvolutions(TorchFunctionMode):
-    """Steers any backbone's convolutions around two faults in oneDNN's gradients."""
+class _CpuKernels(TorchFunctionMode):
+    """Steers any model's layers around faulty or slow gradients."""
 
     def __torch_function__(
         self,
@@ -63,7 +64,10 @@ class _CpuConvolutions(TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        return (_conv2d if function is torch.conv2d else function)(*args, **(kwargs or {}))
+        kwargs = kwargs or {}
+        if function is functional.group_norm:  # up to four times slower in BF16 than in FP32
+            return function(args[0].float(), *args[1:], **kwargs).to(args[0].dtype)
+        return (_conv2d if function is torch.conv2d else function)(*args, **kwargs)
 
 
 def _conv2d(

@@ -44,7 +44,7 @@ class Trainer:
         for layer in detector.backbone.stem() if recipe.pretrained else []:
             layer.eval().requires_grad_(False)
         self.batches = stream(split, recipe, device)
-        self.criterion = Criterion.of(recipe)
+        self.criterion = Criterion(recipe)
         self.learned: list[Tensor] = [each for each in detector.parameters() if each.requires_grad]
         self.optimiser = torch.optim.AdamW(_groups(detector, recipe), fused=True)
         self.scaler = torch.amp.GradScaler(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
@@ -11,6 +11,8 @@ from typing_extensions import Unpack
 from edgedet.datasets.dataset import Dataset
 from edgedet.datasets.source import Data, open_dataset
 from edgedet.defaults import SCORING_THRESHOLD
+from edgedet.designs.compose import Request
+from edgedet.designs.files import save_beside
 from edgedet.errors import InputError
 from edgedet.manifest import CheckpointManifest, ImageSet
 from edgedet.measure.accuracy import Accuracy, detect_all, score
@@ -29,6 +31,7 @@ from edgedet.training.statistics import estimate_batch_norm
 
 class Trained(Record):
     checkpoint: Path
+    recipe_file: Path
     map: float
     images_per_second: float
     steps: int
@@ -43,7 +46,6 @@ class Trained(Record):
 def train(
     data: Data,
     *,
-    neck: str | None = None,
     backbone_weights: PathLike | None = None,
     device: str | None = None,
     out: PathLike | None = None,
@@ -51,9 +53,10 @@ def train(
     **options: Unpack[RecipeOptions],
 ) -> Trained:
     """Train one detector on the training split, and score it on the validation split."""
-    recipe = Recipe.of(neck=neck, **options)
+    design = Request.of(options).design()
     workshop = Workshop(open_dataset(data), backbone_weights, device)
-    return workshop.train(recipe, out, progress)
+    trained = workshop.train(design.recipe, out, progress)
+    return trained.model_copy(update={"notes": [*design.forced, *trained.notes]})
 
 
 class Workshop:
@@ -87,12 +90,15 @@ class Workshop:
                 trained_on=self.training.describe(),
             )
             save_checkpoint(detector, manifest, draft.path)
+            replaced = _recipe_in(draft.destination)
+        recipe_file = save_beside(draft.destination, manifest.recipe, replaced)
 
         model = detector.describe(manifest, batch=1)
         predictor = Predictor(TorchRunner(detector, model), model, SCORING_THRESHOLD)
         accuracy = score(self.validation, detect_all(predictor, self.validation, progress))
         return Trained(
             checkpoint=draft.destination,
+            recipe_file=recipe_file,
             map=accuracy.map,
             images_per_second=fitted.steps * recipe.batch / fitted.seconds,
             steps=fitted.steps,
@@ -138,6 +144,13 @@ def save_untrained(recipe: Recipe, classes: list[str], out: PathLike) -> None:
         estimate_batch_norm(detector, [noise])
         manifest = CheckpointManifest(recipe=recipe, classes=classes, trained_on=None)
         save_checkpoint(detector, manifest, draft.path)
+    save_beside(draft.destination, recipe, replaced=None)
+
+
+def _recipe_in(checkpoint: Path) -> Recipe | None:
+    with suppress(InputError):
+        return read_manifest(checkpoint).recipe
+    return None
 
 
 @contextmanager

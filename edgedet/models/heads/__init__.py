@@ -1,5 +1,5 @@
-"""Heads. Each is built as `Head(levels, classes)` from the neck's levels.
+"""Heads. Each is built as `Head(levels, classes, **options)` from the neck's levels.
 
-Its `decoder()` is the module that turns its raw maps into `Predictions`. The two are separate
-stages because engines keep decoding in FP32.
+It gives each level's raw `Maps`. Its `decoder(anchor_scale)` is the module that turns those into
+`Predictions`. The two are separate stages because engines keep decoding in FP32.
 """

@@ -1,4 +1,4 @@
-"""Necks. Each is built as `Neck(inputs, width, strides)` from the backbone's levels.
+"""Necks. Each is built as `Neck(inputs, width, strides, **options)` on the backbone's levels.
 
 It maps one tensor per input level to one per stride, all `width` channels wide, finest first.
 Strides beyond the backbone's are extra levels that the neck makes itself.

@@ -15,7 +15,7 @@ from edgedet.models.necks.layers import resize_to
 
 class BiFPN(nn.Module):
     def __init__(
-        self, inputs: Sequence[Level], width: int, strides: Sequence[int], repeats: int = 3
+        self, inputs: Sequence[Level], width: int, strides: Sequence[int], repeats: int
     ) -> None:
         super().__init__()
         self.extra_levels = len(strides) - len(inputs)

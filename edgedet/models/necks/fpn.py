@@ -9,23 +9,35 @@ from edgedet.models.necks.layers import ExtraLevels, conv, resize_to
 
 
 class FPN(nn.Module):
-    """Extra levels come from P5, as in FCOS."""
+    """P6 comes from "p5", as in FCOS, or from "c5", as in RetinaNet."""
 
     def __init__(
         self,
         inputs: Sequence[Level],
         width: int,
         strides: Sequence[int],
+        p6_from: str = "p5",
         layer: Callable[[int, int, int], nn.Module] = conv,
     ) -> None:
         super().__init__()
         self.laterals = nn.ModuleList(layer(level.channels, width, 1) for level in inputs)
         self.outputs = nn.ModuleList(layer(width, width, 3) for _ in inputs)
-        self.extra = ExtraLevels(width, len(strides) - len(inputs))
+        self.extends_backbone = p6_from == "c5"
+        source = inputs[-1].channels if self.extends_backbone else width
+        self.extra = ExtraLevels(source, width, len(strides) - len(inputs))
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
-        top_down = [lateral(each) for lateral, each in zip(self.laterals, maps, strict=True)]
-        for level in reversed(range(len(top_down) - 1)):
-            top_down[level] = top_down[level] + resize_to(top_down[level + 1], top_down[level])
-        smoothed = [output(each) for output, each in zip(self.outputs, top_down, strict=True)]
-        return self.extra(smoothed)
+        pyramid = self.top_down(self.project(maps))
+        return pyramid + self.extend(maps[-1], pyramid[-1])
+
+    def project(self, maps: list[Tensor]) -> list[Tensor]:
+        return [lateral(each) for lateral, each in zip(self.laterals, maps, strict=True)]
+
+    def top_down(self, laterals: list[Tensor]) -> list[Tensor]:
+        sums = list(laterals)
+        for level in reversed(range(len(sums) - 1)):
+            sums[level] = sums[level] + resize_to(sums[level + 1], sums[level])
+        return [output(each) for output, each in zip(self.outputs, sums, strict=True)]
+
+    def extend(self, c5: Tensor, p5: Tensor, added_to_p6: Tensor | None = None) -> list[Tensor]:
+        return self.extra(c5 if self.extends_backbone else p5, added_to_p6)

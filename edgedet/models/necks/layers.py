@@ -3,6 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
+MOST_GROUPS = 32
+
 
 def conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
     """Size-preserving and Xavier-initialised, as in FPN."""
@@ -13,6 +15,20 @@ def conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
     return layer
 
 
+def conv_bn_relu(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, 1, dilation * (kernel // 2), dilation, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def group_norm(width: int) -> nn.GroupNorm:
+    """The papers' 32 groups, or fewer where they would be uneven or of one channel."""
+    most = min(MOST_GROUPS, width // 2)
+    return nn.GroupNorm(max(count for count in range(1, most + 1) if width % count == 0), width)
+
+
 def resize_to(features: Tensor, target: Tensor) -> Tensor:
     """To a size rather than by a factor: odd sides and unpadded backbones do not halve evenly."""
     if features.shape[-2:] == target.shape[-2:]:
@@ -21,14 +37,20 @@ def resize_to(features: Tensor, target: Tensor) -> Tensor:
 
 
 class ExtraLevels(nn.Module):
-    """P6 is a stride-2 3×3 on P5, and each further level another on the ReLU of the last."""
+    """P6 is a stride-2 3×3 on the given map, and each further level one on the ReLU of the last."""
 
-    def __init__(self, width: int, count: int) -> None:
+    def __init__(self, inputs: int, width: int, count: int) -> None:
         super().__init__()
-        self.convs = nn.ModuleList(conv(width, width, 3, stride=2) for _ in range(count))
+        self.convs = nn.ModuleList(
+            conv(width if index else inputs, width, 3, stride=2) for index in range(count)
+        )
 
-    def forward(self, pyramid: list[Tensor]) -> list[Tensor]:
-        extended = list(pyramid)
-        for index, layer in enumerate(self.convs):
-            extended.append(layer(extended[-1].relu() if index else extended[-1]))
-        return extended
+    def forward(self, source: Tensor, added_to_first: Tensor | None = None) -> list[Tensor]:
+        levels: list[Tensor] = []
+        for layer in self.convs:
+            if levels:
+                levels.append(layer(levels[-1].relu()))
+            else:
+                first = layer(source)
+                levels.append(first if added_to_first is None else first + added_to_first)
+        return levels

@@ -14,8 +14,8 @@ class NoFusion(nn.Module):
     def __init__(self, inputs: Sequence[Level], width: int, strides: Sequence[int]) -> None:
         super().__init__()
         self.projections = nn.ModuleList(conv(level.channels, width, 1) for level in inputs)
-        self.extra = ExtraLevels(width, len(strides) - len(inputs))
+        self.extra = ExtraLevels(width, width, len(strides) - len(inputs))
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         projected = [project(each) for project, each in zip(self.projections, maps, strict=True)]
-        return self.extra(projected)
+        return projected + self.extra(projected[-1])

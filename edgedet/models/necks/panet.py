@@ -4,12 +4,9 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from edgedet.errors import InputError
 from edgedet.models.features import Level
 from edgedet.models.necks.fpn import FPN
-from edgedet.models.necks.layers import ExtraLevels, conv, resize_to
-
-GROUPS = 32
+from edgedet.models.necks.layers import ExtraLevels, conv, group_norm, resize_to
 
 
 class PANet(nn.Module):
@@ -17,26 +14,21 @@ class PANet(nn.Module):
 
     def __init__(self, inputs: Sequence[Level], width: int, strides: Sequence[int]) -> None:
         super().__init__()
-        if width % GROUPS:
-            raise InputError(
-                f"panet normalises {GROUPS} groups of channels, so a width of {width} cannot "
-                f"work. Give a multiple of {GROUPS}."
-            )
         self.fpn = FPN(inputs, width, strides[: len(inputs)], layer=_normalised)
         self.downsamples = nn.ModuleList(_activated(width, stride=2) for _ in inputs[1:])
         self.outputs = nn.ModuleList(_activated(width, stride=1) for _ in inputs[1:])
-        self.extra = ExtraLevels(width, len(strides) - len(inputs))
+        self.extra = ExtraLevels(width, width, len(strides) - len(inputs))
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         finest, *coarser = self.fpn(maps)
         bottom_up = [finest]
         for level, downsample, output in zip(coarser, self.downsamples, self.outputs, strict=True):
             bottom_up.append(output(level + resize_to(downsample(bottom_up[-1]), level)))
-        return self.extra(bottom_up)
+        return bottom_up + self.extra(bottom_up[-1])
 
 
 def _normalised(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(conv(inputs, outputs, kernel, stride), nn.GroupNorm(GROUPS, outputs))
+    return nn.Sequential(conv(inputs, outputs, kernel, stride), group_norm(outputs))
 
 
 def _activated(width: int, stride: int) -> nn.Sequential:

@@ -4,9 +4,19 @@ from dataclasses import dataclass
 
 import torch
 
-from edgedet.boxes import centres, iou
+from edgedet.boxes import centres, sides
 from edgedet.models.features import Predictions
-from edgedet.training.assigners import BACKGROUND, Assignment, Targets
+from edgedet.training.assigners import Assignment, Pairs, Targets
+from edgedet.training.assigners.pairs import (
+    at_label,
+    best_of_each,
+    box_numbers,
+    highest_in_group,
+    inside,
+    per_prior,
+    predicted_iou,
+    winners,
+)
 
 
 @dataclass(frozen=True)
@@ -23,38 +33,23 @@ class TaskAligned:
     top: int = 7
 
     def __call__(self, predictions: Predictions, targets: Targets) -> Assignment:
-        priors, boxes = predictions.priors, targets.boxes
-        finest_stride = (priors[:, 2] - priors[:, 0]).min()
-        reach = (boxes[..., 2:] - boxes[..., :2]).clamp(min=finest_stride) / 2
-        points, middles = centres(priors), centres(boxes)
-        inside = (targets.labels != BACKGROUND)[..., None]  # grows to [B, G, N]
-        for axis in range(2):
-            offsets = (points[:, axis] - middles[..., axis, None]).abs()
-            inside = inside & (offsets < reach[..., axis, None])
+        priors, middles = predictions.priors, centres(targets.boxes)
+        reach = sides(targets.boxes).clamp(min=priors.strides[0]) / 2
+        widened = targets._replace(boxes=torch.cat([middles - reach, middles + reach], -1))
+        pairs = Pairs.where(inside(widened, priors))
+        overlap = predicted_iou(pairs, predictions, targets)
+        alignment = at_label(predictions.scores, pairs, targets) ** self.alpha * overlap**self.beta
 
-        # Few pairs pass that test, so the costly part runs on them alone.
-        image, box, prior = pairs = inside.nonzero(as_tuple=True)
-        pair_overlap = iou(boxes[image, box], predictions.boxes[image, prior])
-        pair_score = predictions.logits[image, prior, targets.labels[image, box]].sigmoid()
-        pair_alignment = pair_score**self.alpha * pair_overlap**self.beta
+        best, chosen = best_of_each(alignment, box_numbers(pairs, targets), self.top)
+        chosen = chosen[best >= 0]
+        picks = pairs.take(chosen)
+        matches = winners(picks, overlap[chosen], predictions)
+        won = chosen[picks.box == picks.of_priors(matches)]
 
-        outside = torch.full_like(inside, -1.0, dtype=boxes.dtype)
-        top = min(self.top, len(priors))
-        alignment, chosen = outside.index_put(pairs, pair_alignment).topk(top)  # [B, G, top]
-        overlap = outside.index_put_(pairs, pair_overlap).gather(2, chosen)
-
-        # A point that several boxes chose goes to the one it overlaps most.
-        best_overlap, owner = outside.fill_(-1).scatter_(2, chosen, overlap).max(dim=1)
-        own_index = torch.arange(boxes.shape[1], device=boxes.device)[:, None]
-        won = (overlap >= 0) & (owner.gather(1, chosen.flatten(1)).view_as(chosen) == own_index)
-
-        alignment, overlap = alignment * won, overlap * won
-        tiny = torch.finfo(alignment.dtype).tiny
-        share = alignment / alignment.amax(2, keepdim=True).clamp(min=tiny)
-        quality = share * overlap.amax(2, keepdim=True)
-        return Assignment(
-            matches=owner.where(best_overlap >= 0, BACKGROUND),
-            quality=torch.zeros_like(best_overlap).scatter_add_(
-                1, chosen.flatten(1), quality.flatten(1)
-            ),
+        pairs = pairs.take(won)
+        best_alignment, best_overlap = (
+            highest_in_group(each[won], box_numbers(pairs, targets), targets.real.numel())
+            for each in (alignment, overlap)
         )
+        share = alignment[won] / best_alignment.clamp(min=torch.finfo(alignment.dtype).tiny)
+        return Assignment(matches, per_prior(share * best_overlap, pairs, matches))

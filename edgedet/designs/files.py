@@ -1,0 +1,68 @@
+"""Recipes as TOML files: flat keys, named as the options are."""
+
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from edgedet.errors import InputError, gist, suggestion
+from edgedet.recipe import Recipe
+from edgedet.storage import new_file
+
+SUFFIX = ".recipe.toml"
+LARGEST_FILE = 2**16
+
+
+def read_options(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"There is no recipe at {path}. Give a TOML file, or use --preset.")
+    if path.stat().st_size > LARGEST_FILE:
+        raise InputError(f"{path} is over 64 KB, so it is no recipe. Give a TOML file of options.")
+    try:
+        table = tomlkit.parse(path.read_text(encoding="utf-8-sig")).unwrap()
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it so.") from error
+    except TOMLKitError as error:
+        raise InputError(
+            f'{path} is not TOML ({gist(error)}). Write each line as neck = "fpn" or width = 64.'
+        ) from error
+
+    options: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if isinstance(value, dict):
+            raise InputError(
+                f"{path} has a table [{key}], but a recipe is flat. Remove its header."
+            )
+        if name not in Recipe.model_fields:
+            advice = suggestion(name, Recipe.model_fields)
+            keys = f" The keys are: {', '.join(Recipe.model_fields)}."
+            raise InputError(f"{path} has the unknown key {key!r}.{advice or keys}")
+        if name in options:
+            raise InputError(f"{path} sets {name} twice. Keep one.")
+        options[name] = value
+    try:
+        Recipe.of(**options)
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from error
+    return options
+
+
+def save_beside(checkpoint: Path, recipe: Recipe, replaced: Recipe | None) -> Path:
+    """`replaced` is the recipe of the checkpoint that this one took the place of.
+
+    Its file is replaced too, unless someone has edited it. Then ours takes another name.
+    """
+    path = checkpoint.with_name(checkpoint.name.removesuffix(".safetensors") + SUFFIX)
+    ours = [_as_toml(each) for each in (recipe, replaced) if each is not None]
+    is_ours = path.is_file() and path.read_bytes() in ours
+    with new_file(path if is_ours else None, path, lambda _: is_ours) as draft:
+        draft.path.write_bytes(ours[0])
+    return draft.destination
+
+
+def _as_toml(recipe: Recipe) -> bytes:
+    fields = recipe.model_dump(exclude_none=True)
+    text = tomlkit.dumps(fields | {name: recipe.spelt(name) for name in ("size", "levels")})
+    return f"# To train this again: edgedet train DATA --recipe FILE\n{text}".encode()
