@@ -15,6 +15,7 @@ from edgedet.defaults import SCORING_THRESHOLD
 from edgedet.deploy.build import build_engine
 from edgedet.deploy.choose import choose_targets
 from edgedet.deploy.engine import Engine
+from edgedet.designs.files import SUFFIX, is_unedited
 from edgedet.designs.grid import Grid, listed
 from edgedet.errors import EdgedetError, InputError, gist
 from edgedet.manifest import STUDY_INDEX, StudyManifest
@@ -91,6 +92,12 @@ def compare(
         notes.append("No dataset was given, so nothing was trained and those options went unused.")
     bench = Bench(workshop.validation if workshop else None, score_threshold, threads)
 
+    for path in Path(out, "models").glob(f"*{SUFFIX}") if out else ():
+        if not is_unedited(path):
+            raise InputError(
+                f"{path} was edited, and replacing its study would lose that. "
+                "Move it elsewhere, or choose another --out."
+            )
     default = Path("studies", slug(workshop.dataset.name) if workshop else "untrained")
     with new_folder(out, default, STUDY_INDEX, StudyManifest, keep_unfinished=True) as draft:
         work = _Work(draft.path, workshop, bench, progress)

@@ -126,6 +126,24 @@ def test_an_interrupted_study_keeps_its_work_and_the_earlier_study(compared, dat
     assert len(edgedet.report(folder).rows) == 4
 
 
+def test_a_study_that_holds_an_edited_recipe_is_not_replaced(compared):
+    folder = shutil.copytree(compared[0].folder, Path("earlier"))
+    with (folder / "models/fpn-160x128.recipe.toml").open("a") as file:
+        file.write("# my notes")
+    with pytest.raises(InputError, match="was edited"):
+        edgedet.compare(necks="none", out=folder, **TINY)
+
+
+@pytest.mark.parametrize(("field", "value"), [("backbone", "test_resnet.r160_in1k"), ("depth", 2)])
+def test_rows_that_differ_in_one_detail_are_told_apart(compared, field, value):
+    folder = shutil.copytree(compared[0].folder / "profiles", Path("profiles"))
+    with editing(folder / "fpn-160x128-openvino-int8.json") as profile:
+        profile["manifest"]["model"]["recipe"][field] = value
+    table = tabulate(edgedet.report(folder).rows)
+    assert len({table.design(index) for index in range(4)}) == 3
+    assert field.capitalize() in table.headings
+
+
 def test_a_design_that_cannot_work_stops_the_study_before_training(data):
     with pytest.raises(InputError, match="hierarchical"):
         edgedet.compare(data, backbones="test_resnet,test_vit", **TINY | {"backbone": None})

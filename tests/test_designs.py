@@ -57,6 +57,7 @@ def test_what_the_user_left_unsaid_gives_way_and_says_so(options, expected, note
         ({"neck": "fpn", "assigner": "uniform"}, "--neck dilated"),
         ({"neck": "dilated", "levels": "3-7"}, "has a single level.*--levels P5"),
         ({"head": "fcos", "assigner": "paa", "quality": "centerness"}, "outside.*--quality iou"),
+        ({"neck": "unet", "levels": "5-7"}, "nothing to fuse"),
         ({"nms_iou": 1}, "duplicates.*--nms-iou 0.6"),
         ({"loss": "ohem", "gamma": 2}, "--gamma is for the loss focal, not ohem"),
         ({"repeats": 2}, "--repeats is for the neck bifpn, not fpn"),
@@ -89,11 +90,11 @@ def test_every_way_out_that_a_refusal_offers_works():
 def test_a_saved_recipe_reads_back_whole(preset):
     design = Request.of({"preset": preset, "size": "96x64", "steps": 7}).design()
     assert design.forced == []
-    assert recipe(recipe=save_beside(Path("a"), design.recipe, None)) == design.recipe
+    assert recipe(recipe=save_beside(Path("a"), design.recipe)) == design.recipe
 
 
 def test_options_override_a_saved_recipe_and_drop_what_no_longer_fits():
-    saved = save_beside(Path("a"), recipe(preset="fcos", steps=7, gamma=1), None)
+    saved = save_beside(Path("a"), recipe(preset="fcos", steps=7, gamma=1))
     changed = recipe(recipe=saved, minutes=1, loss="balanced-ce", assigner="ota")
     expected = {"steps": None, "alpha": 0.75, "gamma": None, "quality": "iou", "width": 256}
     assert picked(changed, expected) == expected
@@ -118,6 +119,7 @@ def test_a_file_as_people_type_it():
         ("seed = 1\nseed = 2", "not TOML"),
         ("box_weight = 1\nbox-weight = 2", "sets box_weight twice"),
         ('[model]\nneck = "fpn"', r"table \[model\]"),
+        ('backbone-weights = "w"', "no part of a recipe"),
         ("seed = true", "no valid seed"),
         ("gamma = 1", "The recipe's gamma is for the loss focal"),
         ('head = "fcos"\nassigner = "ota"\nquality = "centerness"', "cannot work"),
@@ -146,6 +148,8 @@ def test_a_runs_recipe_repeats_it_and_an_edited_one_is_never_replaced(data):
 
 def test_with_no_list_the_neck_varies_and_otherwise_only_what_is_listed():
     assert list(Grid.of({}, {}).designs) == [f"{neck}-320" for neck in NECKS.parts]
+    Path("mine.toml").write_text('neck = "dla"')
+    assert list(Grid.of({}, {"recipe": "mine.toml"}).designs) == ["dla-320"]
     assert list(Grid.of({"size": "256,256x256,320"}, {}).designs) == ["fpn-256", "fpn-320"]
     grid = Grid.of({"loss": "ce,focal"}, {"gamma": 1, "neck": "unet"})
     plain, focal = (design.recipe for design in grid.designs.values())
@@ -159,8 +163,12 @@ def test_a_row_says_what_its_design_forced():
     assert "levels P5, not P3-P6" in levels and "assigner atss, not fcos" in assigner
     presets = Grid.of({"preset": "fcos,yolof"}, {"width": 64})
     assert presets.differences("yolof-320") == [
-        "Has neck dilated, levels P5, head yolof, assigner uniform."
+        "Has levels P5, neck dilated, head yolof, assigner uniform."
     ]
+    alike = Grid.of({"preset": "fcos,atss"}, {"assigner": "atss"})
+    assert alike.differences("atss-320") == ["Has coding deltas, box_weight 2.0."]
+    necks = Grid.of({"neck": "fpn,panet"}, {"preset": "retinanet"})
+    assert necks.differences("panet-320") == ["Has no p6_from to set, unlike other rows."]
 
 
 def test_a_study_leaves_out_what_cannot_work_unless_a_name_gets_no_row():

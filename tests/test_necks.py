@@ -65,7 +65,7 @@ def test_dlas_published_parameter_counts():
 
 @pytest.mark.parametrize(
     ("name", "first", "last"),
-    [(name, *levels) for name in PYRAMIDS for levels in [(3, 5), (2, 7), (5, 7)]]
+    [(name, *levels) for name in PYRAMIDS for levels in [(3, 5), (2, 7), (4, 6)]]
     + [("dilated", 5, 5), ("none", 5, 5)],
 )
 def test_every_neck_takes_odd_maps_and_uses_all_its_weights(name, first, last):

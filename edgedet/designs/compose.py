@@ -29,6 +29,8 @@ class Design:
     recipe: Recipe
     # What had to differ from the defaults, or from what else was asked for, and why.
     forced: list[str]
+    # Options that were asked for, but that none of its parts takes.
+    dropped: list[str]
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,10 @@ class Request:
         file = _without_stale_defaults(file, _merged([published, file, *later]))
         recipe, forced = mend(_merged([published, file, *later]), firm)
         # Spelt out, so that what is saved does not depend on a later release's defaults.
-        return Design(recipe.but(**{name: recipe.setting(name) for name in PART_OPTIONS}), forced)
+        settings = {name: recipe.setting(name) for name in PART_OPTIONS}
+        asked = [name for name in PART_OPTIONS if getattr(recipe, name) is not None]
+        dropped = [name for name in asked if settings[name] is None]
+        return Design(recipe.but(**settings), forced, dropped)
 
 
 def _merged(layers: Iterable[Layer]) -> Recipe:

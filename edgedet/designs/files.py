@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
@@ -12,6 +13,7 @@ from edgedet.storage import new_file
 
 SUFFIX = ".recipe.toml"
 LARGEST_FILE = 2**16
+OF_THE_MACHINE = ("backbone_weights", "device", "out")
 
 
 def read_options(path: Path) -> dict[str, Any]:
@@ -35,6 +37,10 @@ def read_options(path: Path) -> dict[str, Any]:
             raise InputError(
                 f"{path} has a table [{key}], but a recipe is flat. Remove its header."
             )
+        if name in OF_THE_MACHINE:
+            raise InputError(
+                f"{path} sets {key}, which is no part of a recipe. Give it as an option."
+            )
         if name not in Recipe.model_fields:
             advice = suggestion(name, Recipe.model_fields)
             keys = f" The keys are: {', '.join(Recipe.model_fields)}."
@@ -49,20 +55,25 @@ def read_options(path: Path) -> dict[str, Any]:
     return options
 
 
-def save_beside(checkpoint: Path, recipe: Recipe, replaced: Recipe | None) -> Path:
-    """`replaced` is the recipe of the checkpoint that this one took the place of.
-
-    Its file is replaced too, unless someone has edited it. Then ours takes another name.
-    """
+def save_beside(checkpoint: Path, recipe: Recipe, replace: bool = False) -> Path:
+    """A file that someone has edited is never replaced: ours then takes another name."""
     path = checkpoint.with_name(checkpoint.name.removesuffix(".safetensors") + SUFFIX)
-    ours = [_as_toml(each) for each in (recipe, replaced) if each is not None]
-    is_ours = path.is_file() and path.read_bytes() in ours
-    with new_file(path if is_ours else None, path, lambda _: is_ours) as draft:
-        draft.path.write_bytes(ours[0])
+    fields = recipe.model_dump(exclude_none=True)
+    body = tomlkit.dumps(
+        fields | {name: recipe.spelt(name) for name in ("size", "levels")}
+    ).encode()
+    out = path if replace and path.is_file() and is_unedited(path) else None
+    with new_file(out, path, is_unedited) as draft:
+        draft.path.write_bytes(_header(body) + b"\n" + body)
     return draft.destination
 
 
-def _as_toml(recipe: Recipe) -> bytes:
-    fields = recipe.model_dump(exclude_none=True)
-    text = tomlkit.dumps(fields | {name: recipe.spelt(name) for name in ("size", "levels")})
-    return f"# To train this again: edgedet train DATA --recipe FILE\n{text}".encode()
+def is_unedited(path: Path) -> bool:
+    header, _, body = path.read_bytes().partition(b"\n")
+    return header == _header(body)
+
+
+def _header(body: bytes) -> bytes:
+    return (
+        f"# For `edgedet train DATA --recipe FILE`. Checksum as saved: {crc32(body):08x}".encode()
+    )

@@ -6,13 +6,11 @@ from itertools import product
 from typing import Any
 
 from edgedet.catalog import NECKS
-from edgedet.designs.compose import Design, Layer, Request
+from edgedet.designs.compose import PART_OPTIONS, Design, Layer, Request
 from edgedet.errors import InputError
 from edgedet.recipe import Recipe
 from edgedet.storage import slug
 
-# What a preset is described by, where it differs from the others.
-OUTLINE = ("backbone", "neck", "levels", "width", "head", "assigner", "loss", "box_loss")
 MOST_DESIGNS = 256
 
 
@@ -27,7 +25,8 @@ class Grid:
         """`lists` holds the values of each field to vary, or None. With none, the neck varies."""
         request = Request.of(options)
         named = _axes(lists, request)
-        axes = named or {"neck": [options["neck"]] if options.get("neck") else list(NECKS.parts)}
+        neck = {**request.file, **request.options}.get("neck")
+        axes = named or {"neck": [neck] if neck else list(NECKS.parts)}
         combinations = [dict(zip(axes, each, strict=True)) for each in product(*axes.values())]
         if len(combinations) > MOST_DESIGNS:
             raise InputError(
@@ -57,14 +56,21 @@ class Grid:
 
     def differences(self, label: str) -> list[str]:
         """How a design departs from "all else equal"."""
-        design = self.designs[label]
+        design, everyone = self.designs[label], [each.recipe for each in self.designs.values()]
+        recipe = design.recipe
+        usual = recipe.but(**dict.fromkeys(PART_OPTIONS))
         own = [
-            f"{field.replace('_', ' ')} {design.recipe.spelt(field)}"
-            for field in OUTLINE
+            f"{field} {recipe.spelt(field)}"
+            for field, value in recipe
             if "preset" in self.varied and field not in self.varied
-            if len({getattr(each.recipe, field) for each in self.designs.values()}) > 1
+            if value != usual.setting(field) and any(getattr(x, field) != value for x in everyone)
         ]
-        return [f"Has {', '.join(own)}."] * bool(own) + design.forced
+        lacks = [
+            f"Has no {field} to set, unlike other rows."
+            for field in design.dropped
+            if any(each.setting(field) is not None for each in everyone)
+        ]
+        return [f"Has {', '.join(own)}."] * bool(own) + design.forced + lacks
 
 
 def listed(kind: str, given: Any) -> list[Any]:

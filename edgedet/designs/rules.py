@@ -36,8 +36,8 @@ RULES = [
         [("levels", ONE_LEVEL), ("assigner", "atss")],
     ),
     Rule(
-        lambda recipe: recipe.has("neck", "fuses") and recipe.levels == ONE_LEVEL,
-        "the {neck} neck has nothing to fuse on a single level",
+        lambda recipe: recipe.has("neck", "fuses") and recipe.levels[0] == ONE_LEVEL[0],
+        "the {neck} neck has nothing to fuse with only one of the backbone's maps",
         [("neck", "dilated"), ("levels", defaults.LEVELS)],
     ),
     Rule(

@@ -21,6 +21,8 @@ COARSEST_STRIDE = 32
 class Backbone(nn.Module):
     """Normalised images [B, 3, H, W] to one map [B, C, H/s, W/s] per stride s."""
 
+    gains: Tensor
+
     def __init__(
         self, name: str, strides: Sequence[int], size: tuple[int, int], weights: bool | Path
     ) -> None:
@@ -35,11 +37,24 @@ class Backbone(nn.Module):
         channels = self.body.feature_info.channels()
         channels[-1] = _drop_classifier_expansion(self.body) or channels[-1]
         self.levels = [Level(*level) for level in zip(channels, wanted, strict=True)]
+        self.register_buffer("gains", torch.ones(len(wanted)))
         self._require_size(name, size)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps: list[Tensor] = self.body(images)
-        return maps if self.channel_axis == 1 else [each.permute(0, 3, 1, 2) for each in maps]
+        if self.channel_axis != 1:
+            maps = [each.permute(0, 3, 1, 2) for each in maps]
+        return [each * self.gains[level] for level, each in enumerate(maps)]
+
+    @torch.no_grad()
+    def level_out(self, images: Tensor) -> None:
+        """Set the gains, once before training, so that each map's root mean square is 1.
+
+        Necks and heads are initialised for that. MobileNetV4's coarse maps are ten times its fine
+        one, which they would drown, and they kill the ReLUs of a head that has no normalisation.
+        """
+        sizes = torch.stack([each.square().mean().sqrt() for each in self(images)])
+        self.gains /= sizes.where(sizes > 0, 1)
 
     def stem(self) -> list[nn.Module]:
         """The layers up to the stride-4 map: the costliest to train and the least specific."""

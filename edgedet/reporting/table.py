@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from edgedet.measure.record import Profile
-from edgedet.recipe import size_label
+from edgedet.recipe import Recipe, size_label
 
 MISSING = "–"
 NOTED = "*"
@@ -95,11 +95,12 @@ def row_notes(table: Table, rows: Sequence[Profile]) -> list[str]:
 
 def conditions(rows: Sequence[Profile]) -> dict[str, str]:
     """What the figures depend on, beyond the designs' differences. Every value is listed."""
+    detector, objective = _in_common(rows, _DETECTOR), _in_common(rows, _OBJECTIVE)
     facts: dict[str, Callable[[Profile], str]] = {
         "Device": lambda row: f"{row.device}, {row.protocol.threads} threads",
         "Runtime": lambda row: f"{row.runtime} {row.protocol.runtime_version}",
-        "Detector": lambda row: _in_common(row, rows, _DETECTOR),
-        "Objective": lambda row: _in_common(row, rows, _OBJECTIVE),
+        "Detector": lambda _: detector,
+        "Objective": lambda _: objective,
         "Input": _input,
         "Training": _training,
         "Images": _images,
@@ -123,32 +124,38 @@ def _cells(values: Sequence[float | None], digits: int) -> list[str]:
 
 def _names(rows: Sequence[Profile]) -> dict[str, list[str]]:
     """The columns in which rows differ. In one study, notes give those that its axes forced."""
-    cells = {field: [_field(row, field) for row in rows] for field in _FIELDS}
+    cells = {field: _field(rows, field) for field in Recipe.model_fields}
     cells |= {name: [str(trait(row)) for row in rows] for name, trait in _TRAITS.items()}
-    shown = [name for name, column in cells.items() if len(set(column)) > 1]
+    shown = [name for name in (*_FIELDS, *_TRAITS) if len(set(cells[name])) > 1]
     varied = rows[0].varied
     if varied and len({row.protocol.started for row in rows}) == 1:
         shown = [name for name in shown if name in varied or name in _TRAITS] or varied[:1]
     elif "neck" not in shown:
         shown.insert(0, "neck")
+
+    def distinct(names: list[str]) -> int:
+        return len(set(zip(*(cells[name] for name in names), strict=True)))
+
+    for detail in Recipe.model_fields:
+        if distinct([*shown, detail]) > distinct(shown):
+            shown.append(detail)
     return {name.replace("_", " ").capitalize(): cells[name] for name in shown}
 
 
-def _field(row: Profile, field: str) -> str:
-    recipe = row.manifest.model.recipe
+def _field(rows: Sequence[Profile], field: str) -> list[str]:
     if field == "neck":
-        return row.neck
-    if field == "backbone":
-        return recipe.backbone.partition(".")[0]
-    return MISSING if getattr(recipe, field) is None else recipe.spelt(field)
+        return [row.neck for row in rows]
+    recipes = (row.manifest.model.recipe for row in rows)
+    texts = [MISSING if getattr(each, field) is None else each.spelt(field) for each in recipes]
+    if field == "backbone":  # without the tag of its weights, unless that tells rows apart
+        short = [text.partition(".")[0] for text in texts]
+        return short if len(set(short)) == len(set(texts)) else texts
+    return texts
 
 
-def _in_common(row: Profile, rows: Sequence[Profile], phrases: dict[str, str]) -> str:
-    return ", ".join(
-        phrase.format(_field(row, field))
-        for field, phrase in phrases.items()
-        if all(_field(each, field) == _field(row, field) for each in rows)
-    )
+def _in_common(rows: Sequence[Profile], phrases: dict[str, str]) -> str:
+    values = {phrase: set(_field(rows, field)) for field, phrase in phrases.items()}
+    return ", ".join(phrase.format(*each) for phrase, each in values.items() if len(each) == 1)
 
 
 def _input(row: Profile) -> str:

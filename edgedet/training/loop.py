@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from time import perf_counter
 
 import torch
@@ -44,6 +44,9 @@ class Trainer:
         for layer in detector.backbone.stem() if recipe.pretrained else []:
             layer.eval().requires_grad_(False)
         self.batches = stream(split, recipe, device)
+        first = next(self.batches)
+        detector.backbone.level_out(detector.input(first[0]))
+        self.batches = chain([first], self.batches)
         self.criterion = Criterion(recipe)
         self.learned: list[Tensor] = [each for each in detector.parameters() if each.requires_grad]
         self.optimiser = torch.optim.AdamW(_groups(detector, recipe), fused=True)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -90,8 +90,8 @@ class Workshop:
                 trained_on=self.training.describe(),
             )
             save_checkpoint(detector, manifest, draft.path)
-            replaced = _recipe_in(draft.destination)
-        recipe_file = save_beside(draft.destination, manifest.recipe, replaced)
+            replaces = draft.destination.exists()
+        recipe_file = save_beside(draft.destination, manifest.recipe, replaces)
 
         model = detector.describe(manifest, batch=1)
         predictor = Predictor(TorchRunner(detector, model), model, SCORING_THRESHOLD)
@@ -133,7 +133,6 @@ class Workshop:
 
 def save_untrained(recipe: Recipe, classes: list[str], out: PathLike) -> None:
     """A checkpoint with random weights, good only for timing."""
-    recipe = recipe.but(pretrained=False)
     with new_file(out, Path(out), opens_with(read_manifest)) as draft, _seeded(recipe.seed):
         detector = Detector(recipe, len(classes))
         with torch.no_grad():
@@ -142,15 +141,11 @@ def save_untrained(recipe: Recipe, classes: list[str], out: PathLike) -> None:
                 parameter.add_(torch.randn_like(parameter), alpha=0.01)
         noise = torch.randint(256, (2, *recipe.size[::-1], 3), dtype=torch.uint8)
         estimate_batch_norm(detector, [noise])
-        manifest = CheckpointManifest(recipe=recipe, classes=classes, trained_on=None)
+        manifest = CheckpointManifest(
+            recipe=recipe.but(pretrained=False), classes=classes, trained_on=None
+        )
         save_checkpoint(detector, manifest, draft.path)
-    save_beside(draft.destination, recipe, replaced=None)
-
-
-def _recipe_in(checkpoint: Path) -> Recipe | None:
-    with suppress(InputError):
-        return read_manifest(checkpoint).recipe
-    return None
+    save_beside(draft.destination, recipe)
 
 
 @contextmanager
