@@ -3,6 +3,7 @@
 import sys
 from itertools import cycle
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -14,6 +15,7 @@ from edgedet.catalog import HEADS, NECKS
 from edgedet.deploy.engine import Engine
 from edgedet.designs.compose import Request
 from edgedet.models import export
+from edgedet.preprocess import blank_batch
 from edgedet.runtimes.onnxruntime import Session
 from edgedet.training.train import save_untrained
 from tests.support import ROOT, everything_in
@@ -120,6 +122,18 @@ def test_another_size_and_batch_find_what_one_image_does(trained, data):
     )
     assert expected
     np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+@pytest.mark.parametrize(("reach", "passes"), [(100, False), (10_000, True)])
+def test_the_tolerance_grows_only_with_a_box_that_overhangs_the_input(onnx_file, reach, passes):
+    _, manifest = graph.read_model(onnx_file)
+
+    def runner(corner):
+        outputs = np.float32([[[0, 0, corner, corner]]]), np.float32([[[0.5]]])
+        return SimpleNamespace(images=blank_batch(1, manifest.preprocessing), run=lambda: outputs)
+
+    error, _ = export.largest_errors(runner(reach), runner(reach + 0.2), manifest)
+    assert (error < export.BOX_TOLERANCE) == passes
 
 
 def test_a_graph_that_differs_from_pytorch_is_not_written(trained, onnx_file, monkeypatch):

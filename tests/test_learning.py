@@ -42,5 +42,7 @@ def patches(tmp_path_factory):
 
 @pytest.mark.parametrize("design", DESIGNS, ids=lambda each: " ".join(map(str, each.values())))
 def test_it_learns(design, patches):
-    options = TINY | {"size": 64, "anchor_scale": 5, "learning_rate": 5e-3} | design
+    # A single level of 2×2 cells could not hold a mosaic's objects apart.
+    size = 128 if design.get("assigner") == "uniform" else 64
+    options = TINY | {"size": size, "anchor_scale": 5, "learning_rate": 5e-3} | design
     assert edgedet.train(patches, steps=150, **options).accuracy.map50 > 0.6

@@ -16,6 +16,7 @@ from safetensors.torch import load_file, save_file
 import edgedet
 from edgedet import EdgedetError, InputError
 from edgedet.cli import app
+from edgedet.models.backbone import Backbone
 from edgedet.recipe import Recipe, RecipeOptions
 from edgedet.training.augment import Labelled, training_view
 from edgedet.training.device import Device
@@ -104,6 +105,24 @@ def test_strided_convolutions_get_true_gradients_on_the_cpu(dtype, kernel, group
             output = layer(images.to(memory_format=torch.channels_last))
         (gradient,) = torch.autograd.grad(output.float().square().mean(), layer.weight)
         torch.testing.assert_close(gradient, expected, atol=0.02 * expected.max().item(), rtol=0)
+
+
+def test_a_map_one_cell_wide_gets_true_gradients_on_the_cpu():
+    layer = torch.nn.Conv2d(64, 64, 3, 2, 1).to(memory_format=torch.channels_last)
+    features = torch.randn(8, 64, 3, 1).to(memory_format=torch.channels_last)
+    (expected,) = torch.autograd.grad(layer(features).sum(), layer.weight)
+    with Device(torch.device("cpu"), torch.bfloat16).mixed_precision():
+        output = layer(features)
+    torch.testing.assert_close(torch.autograd.grad(output.sum(), layer.weight)[0], expected)
+
+
+def test_a_backbones_maps_start_training_at_one_size():
+    backbone = Backbone("test_resnet", [8, 16, 32], (64, 64), weights=False).eval()
+    images = 50 * torch.randn(2, 3, 64, 64)
+    backbone.level_out(images)
+    assert [each.square().mean().item() for each in backbone(images)] == pytest.approx(
+        [1] * 3, 1e-4
+    )
 
 
 def test_the_rate_warms_up_holds_and_decays():

@@ -85,8 +85,10 @@ def largest_errors(reference: Runner, other: Runner, model: ModelManifest) -> tu
     for runner in (reference, other):
         Predictor(runner, model, SCORING_THRESHOLD).preprocess(images)
         outputs.append(runner.run())
-    boxes, scores = (float(np.abs(a - b).max()) for a, b in zip(*outputs, strict=True))
-    return boxes, scores
+    boxes, scores = (np.abs(a - b) for a, b in zip(*outputs, strict=True))
+    # An anchor that never trains can grow far past the input, and its rounding error grows too.
+    overhang = np.abs(outputs[0][0]).max(-1, keepdims=True) / max(model.preprocessing.size)
+    return float((boxes / overhang.clip(min=1)).max()), float(scores.max())
 
 
 def _to_onnx(detector: Detector, manifest: ModelManifest) -> onnx.ModelProto:

@@ -84,7 +84,8 @@ def _conv2d(
         down, across = (stride, stride) if isinstance(stride, int) else stride
         input, stride = input[..., ::down, ::across], 1
     # A strided depthwise convolution is up to 80 times slower in BF16 than in FP32.
-    if weight.shape[1] == 1 and torch.is_autocast_enabled("cpu"):
+    # And a strided one on a map one cell wide leaves garbage in its weights' gradient.
+    if (weight.shape[1] == 1 or input.shape[-1] == 1) and torch.is_autocast_enabled("cpu"):
         with torch.autocast("cpu", enabled=False):
             output = torch.conv2d(input.float(), weight, bias, stride, padding, dilation, groups)
         return output.bfloat16()

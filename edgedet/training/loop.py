@@ -20,6 +20,7 @@ from edgedet.training.schedule import Schedule
 from edgedet.training.statistics import estimate_batch_norm
 
 BACKBONE_RATE = 0.1
+FULL_RATE_WIDTH = 64
 WEIGHT_DECAY = 0.05
 GRADIENT_NORM = 10.0
 AVERAGE_EVERY = 4
@@ -106,11 +107,18 @@ def fit(
 
 
 def _groups(detector: Detector, recipe: Recipe) -> list[dict[str, object]]:
-    """Pretrained weights move slower, and only weight matrices decay."""
+    """Pretrained weights move slower, and only weight matrices decay.
+
+    Adam moves every weight alike, so a layer's output moves in proportion to its width. Wide necks
+    and heads take a lower rate to match (Yang et al., 2022).
+    """
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in detector.named_parameters():
         if parameter.requires_grad:
-            rate = BACKBONE_RATE if recipe.pretrained and name.startswith("backbone.") else 1.0
+            if name.startswith("backbone."):
+                rate = BACKBONE_RATE if recipe.pretrained else 1.0
+            else:
+                rate = min(1.0, FULL_RATE_WIDTH / recipe.width) if parameter.ndim > 1 else 1.0
             decay = WEIGHT_DECAY if parameter.ndim > 1 else 0.0
             groups.setdefault((rate * recipe.learning_rate, decay), []).append(parameter)
     return [

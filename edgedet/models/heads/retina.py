@@ -30,12 +30,12 @@ class RetinaHead(nn.Module):
 
         def tower() -> Tower:
             if not separable:
-                return Tower(depth, count, shared, lambda: layer(width, width))
+                return Tower(depth, count, shared, lambda: _unnormalised(width))
             return Tower(
                 depth,
                 count,
                 shared,
-                lambda: layer(width, width),
+                lambda: _separable(width, width),
                 lambda: nn.BatchNorm2d(width, eps=1e-3, momentum=0.01),
                 nn.SiLU,
             )
@@ -58,6 +58,13 @@ class RetinaHead(nn.Module):
 
     def decoder(self, anchor_scale: float) -> Decoder:
         return Decoder(self.strides, ANCHORS, anchor_scale, Deltas())
+
+
+def _unnormalised(width: int) -> nn.Module:
+    """He's initialisation: under the paper's, four layers 64 wide shrink a signal 1,000-fold."""
+    layer = conv(width, width)
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return layer
 
 
 def _separable(inputs: int, outputs: int, bias: float = 0.0) -> nn.Module:
