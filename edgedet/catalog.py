@@ -135,7 +135,7 @@ ASSIGNERS = Shelf(
         ),
         "uniform": Part(
             "uniform:Uniform",
-            "The four nearest anchors and predictions of each box",
+            "Each box's four nearest anchors and predictions",
             traits=("single-level", "strays"),
         ),
         "tal": Part(

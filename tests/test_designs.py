@@ -113,6 +113,7 @@ def test_a_file_as_people_type_it():
     ("text", "message"),
     [
         ('assinger = "atss"', "unknown key 'assinger'. Did you mean 'assigner'"),
+        ("# to do", "sets nothing"),
         ("zzz = 1", "The keys are: preset, "),
         ('neck = "fnp"', "mine.toml: Unknown neck 'fnp'. Did you mean 'fpn'"),
         ("neck = fpn", "not TOML .* line 1"),

@@ -30,6 +30,9 @@ def read_options(path: Path) -> dict[str, Any]:
             f'{path} is not TOML ({gist(error)}). Write each line as neck = "fpn" or width = 64.'
         ) from error
 
+    if not table:
+        raise InputError(f"{path} sets nothing. Check that it was saved, or leave --recipe out.")
+
     options: dict[str, Any] = {}
     for key, value in table.items():
         name = key.replace("-", "_")
