@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/demo.installed
 	$(BIN)/edgedet compare shapes --necks none,fpn,panet,bifpn --size 192 --minutes 0.5
 
+# Exporting uses one core, so two workers of one thread each beat one of two.
 test: .venv/dev.installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

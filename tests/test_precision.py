@@ -27,7 +27,7 @@ def errors(before, after, manifest):
 
 
 def test_multiply_adds_equal_pytorchs_count(trained, onnx_file):
-    detector = load_weights(trained.checkpoint, read_manifest(trained.checkpoint))
+    detector = load_weights(trained.checkpoint, read_manifest(trained.checkpoint), (160, 128))
     with FlopCounterMode(display=False) as counter:
         detector(torch.zeros(1, 128, 160, 3, dtype=torch.uint8))
     assert graph.count_multiply_adds(onnx.load(onnx_file)) == (counter.get_total_flops() // 2, 0)
