@@ -13,10 +13,15 @@ from edgedet.storage import UNFINISHED
 
 Image = NDArray[np.uint8]
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+Skip = Callable[[Path], bool]
 
 
-def find_images(folder: Path, skip: Callable[[Path], bool] = lambda folder: False) -> list[Path]:
-    """The images in and below a folder, but not hidden ones such as macOS's `._a.jpg`."""
+def _nothing(folder: Path) -> bool:
+    return False
+
+
+def find_files(folder: Path, suffixes: tuple[str, ...], skip: Skip = _nothing) -> list[Path]:
+    """Those in and below a folder, but not hidden ones such as macOS's `._a.jpg`."""
     paths = []
     for parent, folders, files in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -30,13 +35,18 @@ def find_images(folder: Path, skip: Callable[[Path], bool] = lambda folder: Fals
         paths += [
             here / name
             for name in files
-            if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+            if name.lower().endswith(suffixes) and not name.startswith(".")
         ]
+    return sorted(paths)
+
+
+def find_images(folder: Path, skip: Skip = _nothing) -> list[Path]:
+    paths = find_files(folder, IMAGE_SUFFIXES, skip)
     if not paths:
         raise InputError(
             f"{folder} holds no images. Give a folder with {', '.join(IMAGE_SUFFIXES)} files."
         )
-    return sorted(paths)
+    return paths
 
 
 def read_image(path: Path, upright: bool = True) -> Image:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-DATA_HELP = "A COCO JSON file, a dataset folder, or 'shapes', the built-in set."
+DATA_HELP = "A COCO or Pascal VOC folder, a COCO JSON file, or 'shapes', the built-in set."
 
 
 def choices(names: Iterable[str]) -> str:

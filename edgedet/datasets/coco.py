@@ -18,9 +18,10 @@ from pydantic import (
 from typing_extensions import NotRequired, TypedDict
 
 from edgedet.catalog import SPLITS
-from edgedet.datasets.coco_layout import annotation_files, locate_images, split_of
+from edgedet.datasets.coco_layout import annotation_files, locate_images
 from edgedet.datasets.dataset import Dataset, Sample, Split
 from edgedet.datasets.files import read_as_labelled
+from edgedet.datasets.layout import dataset_folder, split_of
 from edgedet.errors import InputError
 from edgedet.records import first_problem
 
@@ -66,7 +67,7 @@ def read_coco(source: Path) -> Dataset:
     files = _files_by_split(source)
     documents = {split: _read_document(file) for split, file in files.items()}
     classes = _class_names(list(documents.values()))
-    name = _dataset_name(source)
+    name = dataset_folder(source).name
     splits = {
         split: _as_split(name, split, files[split], document, classes)
         for split, document in documents.items()
@@ -83,11 +84,6 @@ def _files_by_split(source: Path) -> dict[str, Path]:
     found = defaultdict(list)
     for file in annotation_files(source):
         found[split_of(file, source)].append(file)
-    if not found:
-        raise InputError(
-            f"{source} holds no COCO annotations. Give a COCO JSON file, or a folder with "
-            "annotations/instances_train.json or train/_annotations.coco.json."
-        )
     # Beside both train and val, a file that names no split is the whole that they were cut from.
     if not (found["train"] and found["val"]):
         found["train"] += found[None]
@@ -99,11 +95,6 @@ def _files_by_split(source: Path) -> dict[str, Path]:
                 "Put train, val or test in their names, or give the one file to use."
             )
     return {split: found[split][0] for split in SPLITS if found[split]}
-
-
-def _dataset_name(source: Path) -> str:
-    folder = source.resolve() if source.is_dir() else source.resolve().parent
-    return folder.parent.name if folder.name.lower() == "annotations" else folder.name
 
 
 def _read_document(file: Path) -> _Document:

@@ -4,22 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
+from edgedet.datasets.layout import IMAGE_FOLDERS, split_of
 from edgedet.errors import InputError
 
-_SPLIT_WORDS = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "minival": "val",
-    "eval": "val",
-    "dev": "val",
-    "test": "test",
-    "testing": "test",
-}
 _ANNOTATION_NAME = re.compile(r"annotation|instances|^(train|val|valid|validation|test)\.")
-_IMAGE_FOLDERS = ("images", "Images", "JPEGImages", "data")
 # The official download keeps these beside the boxes, under the same split names.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
 
@@ -42,16 +30,6 @@ def annotation_files(root: Path) -> list[Path]:
             return here
         found = found or here
     return found
-
-
-def split_of(file: Path, root: Path) -> str | None:
-    """The split that a file's name gives, or else the name of a folder on the way to it."""
-    for name in reversed(file.relative_to(root).parts):
-        words = re.findall(r"[a-z]+", name.lower())
-        splits = [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]
-        if splits:
-            return "test" if splits[-2:] == ["test", "val"] else splits[-1]  # COCO's test-dev
-    return None
 
 
 def locate_images(file: Path, split: str, names: Sequence[str]) -> list[Path]:
@@ -90,7 +68,7 @@ def _image_folders(file: Path, split: str) -> list[Path]:
     bases = [
         base
         for parent in (here.resolve(), here.resolve().parent)
-        for base in (parent, *(parent / name for name in _IMAGE_FOLDERS))
+        for base in (parent, *(parent / name for name in IMAGE_FOLDERS))
         if base.is_dir()
     ]
     own_name = file.stem.removeprefix("instances_")

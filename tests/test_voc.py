@@ -1,0 +1,201 @@
+import json
+import shutil
+from xml.sax.saxutils import escape
+
+import numpy as np
+import pytest
+
+import edgedet
+from edgedet import InputError
+from edgedet.datasets.source import open_calibration_images, open_dataset
+from edgedet.measure.accuracy import score
+from edgedet.postprocess import Detections
+from tests.support import cut_off
+
+FIRST = "Annotations/train.0.xml"
+
+
+def as_xml(objects, filename="stale.jpg"):
+    boxes = "".join(
+        f"<object><name>{escape(name)}</name>{extra}<bndbox><xmin>{left}</xmin><ymin>{top}</ymin>"
+        f"<xmax>{right}</xmax><ymax>{bottom}</ymax></bndbox></object>"
+        for name, (left, top, right, bottom), extra in objects
+    )
+    return f"<annotation><filename>{filename}</filename>{boxes}</annotation>"
+
+
+@pytest.fixture
+def root(data, tmp_path):
+    """Four images a split of the COCO toy set, in the classic VOC layout."""
+    root = tmp_path / "voc"
+    for folder in ("Annotations", "JPEGImages", "ImageSets/Main"):
+        (root / folder).mkdir(parents=True)
+    for name, split in open_dataset(data).splits.items():
+        for number, sample in enumerate(split.samples[:4]):
+            corners = np.hstack([sample.xywh[:, :2], sample.xywh[:, :2] + sample.xywh[:, 2:]])
+            names = [split.classes[label] for label in sample.labels]
+            objects = [(*each, "") for each in zip(names, corners, strict=True)]
+            (root / f"Annotations/{name}.{number}.xml").write_text(as_xml(objects))
+            (root / f"JPEGImages/{name}.{number}.jpg").write_bytes(sample.content())
+        lines = "".join(f"{name}.{number}\n" for number in range(4))
+        (root / f"ImageSets/Main/{name}.txt").write_text(lines)
+    return root
+
+
+def contents(dataset):
+    return {
+        name: [
+            (s.xywh.round(6).tolist(), [dataset.classes[each] for each in s.labels], s.content())
+            for s in split.samples[:4]
+        ]
+        for name, split in dataset.splits.items()
+    }
+
+
+def counts(dataset):
+    return {
+        name: (len(split.samples), sum(len(sample.labels) for sample in split.samples))
+        for name, split in dataset.splits.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("folder", "classes", "expected"),
+    [
+        ("data/bccd", 3, {"train": (205, 2805), "val": (87, 1138), "test": (72, 945)}),
+        ("formats/cvat_voc", 20, {"train": (3, 9)}),
+        ("formats/voc_parts_difficult", 2, {"train": (3, 9)}),
+        ("formats/labelimg_voc", 3, {"train": (2, 3), "test": (1, 2)}),
+        ("formats/voc_odd_images", 1, {"train": (5, 6)}),
+    ],
+)
+def test_real_exports(reference, folder, classes, expected):
+    dataset = open_dataset(reference / folder)
+    assert (len(dataset.classes), counts(dataset)) == (classes, expected)
+    assert all(each.read().ndim == 3 for each in dataset.splits["train"].samples[:5])
+
+
+def test_cvats_voc_and_coco_exports_agree(reference):
+    voc, coco = (open_dataset(reference / f"formats/cvat_{each}") for each in ("voc", "coco"))
+    assert voc.classes == coco.classes
+    assert sorted(contents(voc)["train"]) == sorted(contents(coco)["train"])
+
+
+def as_written(root):
+    pass
+
+
+def beside_the_images_in_split_folders(root):
+    shutil.rmtree(root / "ImageSets")
+    for file in list(root.glob("*/*.*")):
+        split, number, suffix = file.name.split(".")
+        folder = root / {"train": "Train", "val": "valid"}[split]
+        folder.mkdir(exist_ok=True)
+        file.rename(folder / f"{number}.{suffix.upper()}")
+
+
+def in_parallel_split_folders(root):
+    shutil.rmtree(root / "ImageSets")
+    for file in list(root.glob("*/*.*")):
+        split, name = file.name.split(".", 1)
+        (file.parent / split).mkdir(exist_ok=True)
+        file.rename(file.parent / split / name)
+
+
+def like_the_devkit(root):
+    (root / "SegmentationClass").mkdir()
+    (root / "SegmentationClass/train.0.png").write_bytes(b"a mask")
+    (root / "ImageSets/Main/star_train.txt").write_text("train.0 -1\n")
+    shutil.copy(root / FIRST, root / "Annotations/in no list.xml")
+    (root / "VOCdevkit").mkdir()
+    shutil.move(root.rename(root.with_name("VOC2012")) / "VOCdevkit", root)
+    shutil.move(root.with_name("VOC2012"), root)
+
+
+def with_trainval_for_train(root):
+    lists = root / "ImageSets/Main"
+    both = (lists / "train.txt").read_text() + (lists / "val.txt").read_text()
+    (lists / "train.txt").rename(lists / "trainval.txt").write_text(both)
+
+
+def saved_on_windows(root):
+    for file in (root / "ImageSets/Main").iterdir():
+        lines = [f"C:\\data\\{line}.jpg " for line in file.read_text().split()]
+        file.write_bytes("\r\n".join([*lines, "", ""]).encode("utf-8-sig"))
+    for file in (root / "Annotations").iterdir():
+        file.write_bytes(file.read_text().replace(">", ">\r\n ").encode("utf-16"))
+    (root / "Annotations/._train.0.xml").write_bytes(b"\0\5")
+    (root / "project.xml").write_text("<project/>")
+
+
+def named_only_inside(root):
+    image = (root / "JPEGImages/train.0.jpg").rename(root / "JPEGImages/other.jpg")
+    (root / FIRST).write_text((root / FIRST).read_text().replace("stale.jpg", f"D:\\{image.name}"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        as_written,
+        beside_the_images_in_split_folders,
+        in_parallel_split_folders,
+        like_the_devkit,
+        with_trainval_for_train,
+        saved_on_windows,
+        named_only_inside,
+    ],
+)
+def test_each_layout_reads_as_the_coco_original(root, data, change):
+    change(root)
+    assert contents(open_dataset(root)) == contents(open_dataset(data))
+    assert counts(open_dataset(root))["train"][0] == 4
+
+
+def test_the_annotations_folder_stands_for_the_dataset(root):
+    assert contents(open_dataset(root / "Annotations")) == contents(open_dataset(root))
+    assert len(open_calibration_images(root, open_dataset(root).classes).samples) == 4
+
+
+def test_parts_are_not_objects_and_difficult_ones_neither_help_nor_hurt(root):
+    part = "<part><name>hand</name><bndbox><xmin>1</xmin></bndbox></part>"
+    objects = [
+        ("R&D", (50, 60, 10, 20), part),
+        ("R&D", (70, 70, 90, 90), "<difficult>1</difficult>"),
+    ]
+    (root / FIRST).write_text(as_xml(objects))
+    split = open_dataset(root / FIRST).splits["train"]
+    assert split.classes == ["R&D"]
+    assert split.samples[0].training_targets()[0].tolist() == [[10, 20, 50, 60]]
+    boxes = np.float32([[70, 70, 90, 90], [10, 20, 50, 60]])
+    for start in (0, 1):
+        found = Detections(boxes[start:], np.float32([0.9, 0.8])[start:], np.zeros(2 - start, int))
+        assert score(split, [found]).map == pytest.approx(1)
+
+
+def test_saved_detections_name_the_images(root, engine, tmp_path):
+    edgedet.profile(engine, data=root, save_detections=tmp_path / "found.json")
+    found = json.loads((tmp_path / "found.json").read_text())
+    assert {each["image_id"] for each in found} == {f"val.{number}" for number in range(4)}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda root: cut_off(root / FIRST), "train.0.xml is cut off"),
+        (lambda root: (root / FIRST).unlink(), "train.txt lists 'train.0', but no"),
+        (lambda root: (root / "JPEGImages/val.1.jpg").unlink(), "No image .* like .*val.1.xml"),
+        (lambda root: (root / "JPEGImages/val.1.png").touch(), "val.1.xml could describe"),
+        (
+            lambda root: (root / FIRST).write_text(as_xml([("a", ("1,5", 2, 3, 4), "")])),
+            r"train.0.xml is not Pascal VOC \(object.0.xmin",
+        ),
+        (
+            lambda root: (root / FIRST).write_text(as_xml([(" ", (1, 2, 3, 4), "")])),
+            "object.0.name",
+        ),
+    ],
+)
+def test_a_fault_is_named(root, spoil, message):
+    spoil(root)
+    with pytest.raises(InputError, match=message):
+        open_dataset(root)
