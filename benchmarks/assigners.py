@@ -75,7 +75,8 @@ def main() -> None:
         recipe = Request.of({"preset": preset, "assigner": assigner}).design().recipe
         detector = Detector(recipe, len(dataset.classes), backbone_weights=True)
         trainer = Trainer(detector, recipe, dataset.training(), Device.named("cpu"))
-        timed = trainer.criterion.assigner = Timed(trainer.criterion.assigner)
+        criterion = trainer.objective.criterion
+        timed = criterion.assigner = Timed(criterion.assigner)
         for step in range(arguments.steps):
             trainer.step(Schedule.of(recipe, images=1).rate(step))
 

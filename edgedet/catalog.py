@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
 
+from edgedet import defaults
 from edgedet.errors import needs_extra, require_one_of
 from edgedet.presets import PRESETS, Preset
 
@@ -50,11 +51,13 @@ NECKS = Shelf(
             "fpn:FPN",
             "A top-down path with lateral connections",
             options={"p6_from": "p5"},
-            traits=("fuses",),
+            traits=("fuses", "laterals"),
         ),
         "unet": Part("unet:UNet", "Learned upsampling, joined to the raw maps", traits=("fuses",)),
         "panet": Part(
-            "panet:PANet", "FPN, then a bottom-up path, with GroupNorm", traits=("fuses",)
+            "panet:PANet",
+            "FPN, then a bottom-up path, with GroupNorm",
+            traits=("fuses", "laterals"),
         ),
         "bifpn": Part(
             "bifpn:BiFPN",
@@ -66,7 +69,7 @@ NECKS = Shelf(
             "augfpn:AugFPN",
             "FPN, with pooled context added to its top level",
             options={"p6_from": "p5"},
-            traits=("fuses",),
+            traits=("fuses", "laterals"),
         ),
         "dla": Part("dla:DLA", "Iterative aggregation at the backbone's widths", traits=("fuses",)),
         "dilated": Part(
@@ -103,6 +106,22 @@ HEADS = Shelf(
             options={"shared": True},
             traits=("many-anchors", "all-sizes"),
         ),
+        "rcnn": Part(
+            "rcnn:ProposalHead",
+            "Two stages: region proposals, then an RoI head",
+            options={"shared": True},
+            brings={"rois": defaults.ROIS, "pooler": "level"},
+            traits=("many-anchors", "two-stage"),
+        ),
+    },
+)
+POOLERS = Shelf(
+    "pooler",
+    "edgedet.models.rois",
+    {
+        "level": Part("poolers:LevelRule", "Each RoI reads the level for its size, as in FPN"),
+        "adaptive": Part("poolers:AdaptivePooling", "PANet's maximum over all levels"),
+        "soft": Part("poolers:SoftSelection", "AugFPN's gated sum of all levels"),
     },
 )
 ASSIGNERS = Shelf(
@@ -112,7 +131,7 @@ ASSIGNERS = Shelf(
         "max-iou": Part(
             "max_iou:MaxIou",
             "Anchors that overlap a box by half or more",
-            options={"background_iou": 0.4},
+            options={"positive_iou": 0.5, "background_iou": 0.4},
             traits=("strays",),
         ),
         "fcos": Part(
@@ -147,7 +166,7 @@ LOSSES = Shelf(
     "loss",
     "edgedet.training",
     {
-        "ce": Part("losses:CrossEntropy", "Binary cross-entropy"),
+        "ce": Part("losses:CrossEntropy", "Binary cross-entropy", brings={"samples": 0}),
         "balanced-ce": Part(
             "losses:BalancedCrossEntropy",
             "Cross-entropy with positives weighted by alpha",
@@ -177,6 +196,19 @@ BOX_LOSSES = Shelf(
         "giou": Part("losses:Giou", "One minus the generalised IoU of the decoded box"),
     },
 )
+SUPERVISIONS = Shelf(
+    "supervision",
+    "edgedet.training",
+    {
+        "plain": Part("supervision:Plain", "Losses on the detector's own outputs alone"),
+        "consistent": Part(
+            "supervision:Consistent",
+            "AugFPN's RoI head on every lateral, while training",
+            brings={"rois": defaults.ROIS},
+            traits=("reads-laterals",),
+        ),
+    },
+)
 # By the recipe's field that names one.
 PARTS = {
     "neck": NECKS,
@@ -184,6 +216,7 @@ PARTS = {
     "assigner": ASSIGNERS,
     "loss": LOSSES,
     "box_loss": BOX_LOSSES,
+    "supervision": SUPERVISIONS,
 }
 # Fastest first: the default runtime is the first that this machine can run.
 RUNTIMES = Shelf(
@@ -208,9 +241,11 @@ SPLITS = ("train", "val", "test")
 class Parts:
     necks: list[str]
     heads: list[str]
+    poolers: list[str]
     assigners: list[str]
     losses: list[str]
     box_losses: list[str]
+    supervisions: list[str]
     presets: list[str]
     runtimes: list[str]
     summaries: dict[str, dict[str, str]]
@@ -221,9 +256,11 @@ def list_parts() -> Parts:
     groups: dict[str, Mapping[str, Part | Preset]] = {
         "necks": NECKS.parts,
         "heads": HEADS.parts,
+        "poolers": POOLERS.parts,
         "assigners": ASSIGNERS.parts,
         "losses": LOSSES.parts,
         "box_losses": BOX_LOSSES.parts,
+        "supervisions": SUPERVISIONS.parts,
         "presets": PRESETS,
         "runtimes": RUNTIMES.parts,
     }

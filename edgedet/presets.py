@@ -18,6 +18,20 @@ _RESNET_FPN = {
     "loss": "focal",
 }
 _FCOS = {**_RESNET_FPN, "head": "fcos", "box_loss": "giou"}
+_FASTER_RCNN = {
+    **_RESNET_FPN,
+    "levels": "P2-P6",
+    "head": "rcnn",
+    "rois": 1000,
+    "assigner": "max-iou",
+    "positive_iou": 0.7,
+    "background_iou": 0.3,
+    "loss": "ce",
+    "samples": 256,
+    "box_loss": "l1",
+    "box_weight": 1.0,
+    "nms_iou": 0.5,
+}
 
 PRESETS = {
     "retinanet": Preset(
@@ -85,5 +99,14 @@ PRESETS = {
             "box_weight": 1.25,
             "nms_iou": 0.5,
         },
+    ),
+    "faster-rcnn": Preset("ResNet-50, FPN, proposals and an RoI head", _FASTER_RCNN),
+    "panet": Preset(
+        "Faster R-CNN, a bottom-up path and adaptive pooling",
+        {**_FASTER_RCNN, "neck": "panet", "pooler": "adaptive"},
+    ),
+    "augfpn": Preset(
+        "Faster R-CNN with all three parts of AugFPN",
+        {**_FASTER_RCNN, "neck": "augfpn", "pooler": "soft", "supervision": "consistent"},
     ),
 }

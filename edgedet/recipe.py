@@ -69,19 +69,24 @@ class Recipe(Record):
     separable: bool | None = None
     coding: Literal["distances", "deltas"] | None = None
     quality: Literal["centerness", "iou"] | None = None
+    rois: Annotated[int, Field(ge=4, le=1000)] | None = None
+    pooler: Annotated[str, AfterValidator(catalog.POOLERS.check)] | None = None
     anchor_scale: Annotated[float, Field(ge=0.1, le=10)] = 1.0
     nms_iou: Annotated[float, Field(gt=0, le=1)] = defaults.NMS_IOU
 
     assigner: Annotated[str, AfterValidator(catalog.ASSIGNERS.check)] = defaults.ASSIGNER
+    positive_iou: Annotated[float, Field(ge=0.5, le=1)] | None = None
     background_iou: Annotated[float, Field(gt=0, le=0.5)] | None = None
     voting: bool | None = None
 
     loss: Annotated[str, AfterValidator(catalog.LOSSES.check)] = defaults.LOSS
     alpha: Annotated[float, Field(gt=0, lt=1)] | None = None
     gamma: Annotated[float, Field(ge=0, le=10)] | None = None
+    samples: Annotated[int, Field(ge=0, le=2**20)] | None = None
     box_loss: Annotated[str, AfterValidator(catalog.BOX_LOSSES.check)] = defaults.BOX_LOSS
     beta: NonNegativeFloat | None = None
     box_weight: PositiveFloat = defaults.BOX_WEIGHT
+    supervision: Annotated[str, AfterValidator(catalog.SUPERVISIONS.check)] = defaults.SUPERVISION
 
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
@@ -185,17 +190,22 @@ class RecipeOptions(TypedDict, total=False):
     separable: bool | None
     coding: str | None
     quality: str | None
+    rois: int | None
+    pooler: str | None
     anchor_scale: float | None
     nms_iou: float | None
     assigner: str | None
+    positive_iou: float | None
     background_iou: float | None
     voting: bool | None
     loss: str | None
     alpha: float | None
     gamma: float | None
+    samples: int | None
     box_loss: str | None
     beta: float | None
     box_weight: float | None
+    supervision: str | None
     epochs: int | None
     minutes: float | None
     steps: int | None

@@ -55,8 +55,10 @@ def compare(
     necks: Names = None,
     backbones: Names = None,
     heads: Names = None,
+    poolers: Names = None,
     assigners: Names = None,
     losses: Names = None,
+    supervisions: Names = None,
     sizes: Sequence[GivenSize] | int | str | None = None,
     runtimes: Names = None,
     precisions: Sequence[str] | str = defaults.PRECISIONS,
@@ -77,8 +79,10 @@ def compare(
         "neck": necks,
         "backbone": backbones,
         "head": heads,
+        "pooler": poolers,
         "assigner": assigners,
         "loss": losses,
+        "supervision": supervisions,
         "size": sizes,
     }
     grid = Grid.of(lists, options)

@@ -1,5 +1,8 @@
+import json
 from functools import cache
 
+import cv2
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -29,6 +32,27 @@ def data(tmp_path_factory):
     root = tmp_path_factory.mktemp("data") / "toy"
     write_coco(root, shapes.generate("train", 24))
     write_coco(root, shapes.generate("val", 24))
+    return root
+
+
+@pytest.fixture(scope="session")
+def patches(tmp_path_factory):
+    """One red or green rectangle to an image: easy enough to learn in seconds."""
+    root, rng = tmp_path_factory.mktemp("patches"), np.random.default_rng(0)
+    for split in ("train", "val"):
+        categories = [{"id": 0, "name": "green"}, {"id": 1, "name": "red"}]
+        document = {"images": [], "annotations": [], "categories": categories}
+        for number in range(32):
+            (x, y), (width, height) = rng.integers(0, 28, 2), rng.integers(18, 36, 2)
+            image = rng.integers(0, 40, (64, 64, 3), np.uint8)
+            image[y : y + height, x : x + width, 1 + number % 2] = 255
+            cv2.imwrite(str(root / f"{split}{number}.png"), image)
+            box = [int(each) for each in (x, y, width, height)]
+            document["images"].append({"id": number, "file_name": f"{split}{number}.png"})
+            document["annotations"].append(
+                {"id": number + 1, "image_id": number, "category_id": number % 2, "bbox": box}
+            )
+        (root / f"{split}.json").write_text(json.dumps(document))
     return root
 
 

@@ -3,12 +3,17 @@
 import numpy as np
 import torch
 
+from edgedet.catalog import HEADS
 from edgedet.designs.compose import Request
 from edgedet.models.features import Level
+from edgedet.presets import PRESETS
 from edgedet.training.assigners import BACKGROUND, Targets
 from tests.support import random_boxes
 
 CLASSES = 3
+DENSE_HEADS = [name for name, part in HEADS.parts.items() if "two-stage" not in part.traits]
+TWO_STAGE_PRESETS = [name for name, each in PRESETS.items() if "rois" in each.options]
+DENSE_PRESETS = [name for name in PRESETS if name not in TWO_STAGE_PRESETS]
 
 
 def recipe_for(**options):

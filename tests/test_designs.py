@@ -40,6 +40,9 @@ def picked(source, expected):
         ({"preset": "retinanet", "loss": "balanced-ce"}, {"alpha": 0.75, "gamma": None}, 0),
         ({"preset": "efficientdet-d0", "neck": "fpn"}, {"repeats": None, "gamma": 1.5}, 0),
         ({"preset": "paa", "assigner": "atss"}, {"voting": None, "quality": "iou"}, 0),
+        ({"head": "rcnn"}, {"assigner": "max-iou", "pooler": "level", "rois": 128}, 1),
+        ({"preset": "augfpn", "neck": "bifpn"}, {"supervision": "plain", "pooler": "soft"}, 1),
+        ({"preset": "augfpn", "head": "retina"}, {"supervision": "consistent", "pooler": None}, 1),
     ],
 )
 def test_what_the_user_left_unsaid_gives_way_and_says_so(options, expected, notes):
@@ -61,6 +64,11 @@ def test_what_the_user_left_unsaid_gives_way_and_says_so(options, expected, note
         ({"nms_iou": 1}, "duplicates.*--nms-iou 0.6"),
         ({"loss": "ohem", "gamma": 2}, "--gamma is for the loss focal, not ohem"),
         ({"repeats": 2}, "--repeats is for the neck bifpn, not fpn"),
+        ({"head": "fcos", "pooler": "soft"}, "dense head .* no RoIs to pool.*--head rcnn"),
+        ({"rois": 64}, "--rois is for the head rcnn, not lite"),
+        ({"neck": "unet", "supervision": "consistent"}, "lateral connections.*--neck fpn"),
+        ({"head": "rcnn", "neck": "dilated"}, "cannot work"),
+        ({"head": "rcnn", "p6_from": "c5"}, "makes its own P6"),
         ({"levels": 5}, "5 is no valid levels. Give a range"),
         ({"preset": "retina-net"}, "Did you mean 'retinanet'"),
     ],
@@ -154,7 +162,9 @@ def test_with_no_list_the_neck_varies_and_otherwise_only_what_is_listed():
     assert list(Grid.of({"size": "256,256x256,320"}, {}).designs) == ["fpn-256", "fpn-320"]
     grid = Grid.of({"loss": "ce,focal"}, {"gamma": 1, "neck": "unet"})
     plain, focal = (design.recipe for design in grid.designs.values())
-    assert plain.but(loss="focal", alpha=0.25, gamma=1) == focal and plain.neck == "unet"
+    assert (
+        plain.but(loss="focal", alpha=0.25, gamma=1, samples=None) == focal and plain.neck == "unet"
+    )
 
 
 def test_a_row_says_what_its_design_forced():
@@ -172,6 +182,15 @@ def test_a_row_says_what_its_design_forced():
     assert necks.differences("panet-320") == ["Has no p6_from to set, unlike other rows."]
 
 
+def test_each_of_augfpns_parts_varies_alone():
+    lists = {"neck": "fpn,augfpn", "pooler": "level,soft", "supervision": "plain,consistent"}
+    grid = Grid.of(lists, {"preset": "faster-rcnn"})
+    first, *_, last = (design.recipe for design in grid.designs.values())
+    assert len(grid.designs) == 8 and not any(map(grid.differences, grid.designs))
+    assert first == recipe(preset="faster-rcnn")
+    assert last.but(preset="augfpn") == recipe(preset="augfpn")
+
+
 def test_a_study_leaves_out_what_cannot_work_unless_a_name_gets_no_row():
     grid = Grid.of({"head": "lite,retina", "assigner": "tal,atss"}, {})
     assert list(grid.designs) == ["lite-tal-320", "lite-atss-320", "retina-atss-320"]
@@ -180,6 +199,7 @@ def test_a_study_leaves_out_what_cannot_work_unless_a_name_gets_no_row():
         ({"assigner": "tal,atss"}, {"head": "retina"}, "picks points"),
         ({"neck": "fpn,none"}, {"gamma": 1}, "--gamma is for"),
         ({"assigner": "ota,paa"}, {"head": "fcos", "quality": "centerness"}, "centerness"),
+        ({"pooler": "level,soft"}, {}, "no RoIs to pool"),
         ({"neck": "fpn"}, {"neck": "none"}, "Give only one"),
     ]:
         with pytest.raises(InputError, match=message):

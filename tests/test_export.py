@@ -11,24 +11,26 @@ import pytest
 
 import edgedet
 from edgedet import EdgedetError, graph
-from edgedet.catalog import HEADS, NECKS
+from edgedet.catalog import NECKS
 from edgedet.deploy.engine import Engine
 from edgedet.designs.compose import Request
-from edgedet.models import export
+from edgedet.models import agreement, export
 from edgedet.preprocess import blank_batch
 from edgedet.runtimes.onnxruntime import Session
 from edgedet.training.train import save_untrained
+from tests.scenes import DENSE_HEADS, TWO_STAGE_PRESETS
 from tests.support import ROOT, everything_in
 
 # Every neck and head at least once. Paired up, they cost half as many exports.
 DESIGNS = [
     *(
         {"neck": neck, "head": head, "levels": None if neck == "dilated" else levels}
-        for neck, head, levels in zip(NECKS.parts, cycle(HEADS.parts), cycle(["3-5", "3-7", "3-6"]))
+        for neck, head, levels in zip(NECKS.parts, cycle(DENSE_HEADS), cycle(["3-5", "3-7", "3-6"]))
     ),
     {"preset": "efficientdet-d0", "backbone": "test_efficientnet", "repeats": 1, "depth": 1},
     {"preset": "paa", "backbone": "dla34", "shared": False, "depth": 1, "levels": "2-5"},
     {"neck": "none", "head": "lite", "shared": True},
+    *({"preset": name, "backbone": "test_resnet", "rois": 32} for name in TWO_STAGE_PRESETS),
 ]
 
 
@@ -49,7 +51,8 @@ def test_the_onnx_contract(exported):
         for type_ in [value.type.tensor_type]
     }
     priors = signature["boxes"][1][1]
-    assert priors % sum(-(-224 // each) * -(-320 // each) for each in manifest.recipe.strides) == 0
+    cells = sum(-(-224 // each) * -(-320 // each) for each in manifest.recipe.strides)
+    assert priors % (manifest.recipe.rois or cells) == 0
     assert signature == {
         "images": (onnx.TensorProto.UINT8, [1, 224, 320, 3]),
         "boxes": (onnx.TensorProto.FLOAT, [1, priors, 4]),
@@ -88,8 +91,8 @@ def test_openvino_matches_onnxruntime(exported):
     built = edgedet.build_engine(exported.onnx, runtime="openvino")
     reference = Session(exported.onnx.read_bytes(), exported.manifest)
     runner = Engine.read(built.engine).load(threads=1)
-    boxes, scores = export.largest_errors(reference, runner, exported.manifest)
-    assert boxes < export.BOX_TOLERANCE and scores < export.SCORE_TOLERANCE
+    boxes, scores = agreement.largest_errors(reference, runner, exported.manifest)
+    assert boxes < agreement.BOX_TOLERANCE and scores < agreement.SCORE_TOLERANCE
 
 
 @pytest.mark.parametrize("runtime", ["openvino", "onnxruntime"])
@@ -132,8 +135,8 @@ def test_the_tolerance_grows_only_with_a_box_that_overhangs_the_input(onnx_file,
         outputs = np.float32([[[0, 0, corner, corner]]]), np.float32([[[0.5]]])
         return SimpleNamespace(images=blank_batch(1, manifest.preprocessing), run=lambda: outputs)
 
-    error, _ = export.largest_errors(runner(reach), runner(reach + 0.2), manifest)
-    assert (error < export.BOX_TOLERANCE) == passes
+    error, _ = agreement.largest_errors(runner(reach), runner(reach + 0.2), manifest)
+    assert (error < agreement.BOX_TOLERANCE) == passes
 
 
 def test_a_graph_that_differs_from_pytorch_is_not_written(trained, onnx_file, monkeypatch):

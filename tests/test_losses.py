@@ -10,20 +10,27 @@ from torch.nn import functional
 from torchvision import ops
 from torchvision.models.detection._utils import BoxCoder
 
-from edgedet.catalog import ASSIGNERS, BOX_LOSSES, HEADS, LOSSES
-from edgedet.presets import PRESETS
+from edgedet.catalog import ASSIGNERS, BOX_LOSSES, LOSSES
 from edgedet.recipe import Recipe
 from edgedet.training.assigners import BACKGROUND, IGNORED, Pairs
 from edgedet.training.criterion import Criterion, centerness
 from edgedet.training.losses import giou_loss
-from tests.scenes import head_and_pyramid, padded, random_predictions, random_targets, recipe_for
+from tests.scenes import (
+    DENSE_HEADS,
+    DENSE_PRESETS,
+    head_and_pyramid,
+    padded,
+    random_predictions,
+    random_targets,
+    recipe_for,
+)
 from tests.support import random_boxes
 
 DESIGNS = [
     *({"assigner": name} for name in ASSIGNERS.parts),
     *({"loss": name} for name in LOSSES.parts),
-    *({"preset": name} for name in PRESETS),
-    *({"head": head, "box_loss": name} for head in HEADS.parts for name in BOX_LOSSES.parts),
+    *({"preset": name} for name in DENSE_PRESETS),
+    *({"head": head, "box_loss": name} for head in DENSE_HEADS for name in BOX_LOSSES.parts),
     {"loss": "focal", "gamma": 0.5},
 ]
 SCENES = {
@@ -102,7 +109,7 @@ def test_ohem_keeps_three_negatives_a_positive_within_each_image():
     assert [row.nonzero()[:, 0].tolist() for row in losses] == [[0, 3, 4, 5], [*range(7)], []]
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", DENSE_PRESETS)
 def test_each_presets_objective_is_its_papers(preset):
     recipe = recipe_for(preset=preset, anchor_scale=4)
     seen, targets = random_predictions(recipe, 1, batch=4), random_targets(1, batch=4)

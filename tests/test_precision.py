@@ -14,8 +14,8 @@ from edgedet.deploy.channels import Convolution, measure_convolutions, store_con
 from edgedet.deploy.conditioning import equalise, round_weights
 from edgedet.deploy.fp16 import to_fp16
 from edgedet.deploy.int8 import to_int8
+from edgedet.models.agreement import largest_errors
 from edgedet.models.checkpoint import load_weights, read_manifest
-from edgedet.models.export import largest_errors
 from edgedet.progress import silent
 from edgedet.runtimes.onnxruntime import Session
 from edgedet.runtimes.tensorrt import TensorRt

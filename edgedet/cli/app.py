@@ -34,8 +34,10 @@ def compare(
     necks: Annotated[str | None, options.axis()] = None,
     backbones: Annotated[str | None, options.axis()] = None,
     heads: Annotated[str | None, options.axis()] = None,
+    poolers: Annotated[str | None, options.axis()] = None,
     assigners: Annotated[str | None, options.axis()] = None,
     losses: Annotated[str | None, options.axis()] = None,
+    supervisions: Annotated[str | None, options.axis()] = None,
     presets: Annotated[str | None, options.axis()] = None,
     sizes: Annotated[str | None, options.axis()] = None,
     runtimes: Annotated[
@@ -154,7 +156,7 @@ def predict(
 
 @app.command("list")
 def list_parts(json: options.Json = False) -> None:
-    """Show the necks, heads, assigners, losses, presets and runtimes on offer."""
+    """Show the necks, heads, poolers, assigners, losses, presets and runtimes on offer."""
     (render.as_json if json else render.parts)(catalog.list_parts())
 
 

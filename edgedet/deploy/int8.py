@@ -81,7 +81,7 @@ def _nodes_to_quantize(model: onnx.ModelProto, layout: Int8Layout) -> list[onnx.
         if graph.stage_of(node) in graph.FULL_PRECISION_STAGES:
             return False
         # The last layers read the rare, large activations of objects, which calibration clips.
-        if decoded.intersection(node.output):
+        if graph.stage_of(node) == "head" and decoded.intersection(node.output):
             return False
         if node.op_type in graph.WEIGHTED_OPS:
             return node.input[1] in constants

@@ -15,13 +15,15 @@ from edgedet.recipe import LENGTHS, Recipe
 Layer = Mapping[str, Any]
 
 MAIN_PARTS = {"neck", "head", "assigner", "loss"}
-# Each option that only some parts take, and their kind.
+# Each option that only some parts take, and the first kind of those.
 PART_OPTIONS = {
     name: kind
-    for kind, shelf in PARTS.items()
+    for kind, shelf in reversed(PARTS.items())
     for part in shelf.parts.values()
     for name in part.defaults
 }
+# Options that are a method in themselves, so that their absence needs a reason.
+WHY_NOT_TAKEN = {"pooler": "a dense head predicts straight from the maps, and has no RoIs to pool"}
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,13 @@ class Request:
 
     def row(self, varied: Layer) -> Design:
         """For one row of a study, all gives way but what varies and the parts given as options."""
-        if not varied.keys() & {"preset", *MAIN_PARTS}:
-            return self._compose(varied, self._firm(varied))
-        firm = varied.keys() | (self.options.keys() & MAIN_PARTS)
-        return self._compose(varied, firm | (MAIN_PARTS if "preset" in varied else set()))
+        firm = self._firm(varied)
+        if varied.keys() & {"preset", *MAIN_PARTS}:
+            firm = varied.keys() | (self.options.keys() & MAIN_PARTS)
+        design = self._compose(varied, firm | (MAIN_PARTS if "preset" in varied else set()))
+        for name in varied.keys() & design.dropped:
+            raise _not_taken(name, flag(name), [design.recipe])
+        return design
 
     def require_used(self, recipes: list[Recipe]) -> None:
         """Refuse an option that none of these recipes honours."""
@@ -102,6 +107,10 @@ class Request:
         settings = {name: recipe.setting(name) for name in PART_OPTIONS}
         asked = [name for name in PART_OPTIONS if getattr(recipe, name) is not None]
         dropped = [name for name in asked if settings[name] is None]
+        forced += [
+            f"Has no {name} {recipe.spelt(name)}, since {WHY_NOT_TAKEN[name]}."
+            for name in WHY_NOT_TAKEN.keys() & dropped
+        ]
         return Design(recipe.but(**settings), forced, dropped)
 
 
@@ -131,7 +140,8 @@ def _not_taken(name: str, called: str, recipes: list[Recipe]) -> InputError:
     kind = PART_OPTIONS[name]
     takers = [each for each, part in PARTS[kind].parts.items() if name in part.defaults]
     chosen = dict.fromkeys(getattr(recipe, kind) for recipe in recipes)
+    why = f": {WHY_NOT_TAKEN[name]}" if name in WHY_NOT_TAKEN else ""
     return InputError(
-        f"{called} is for the {PARTS[kind].kind} {' or '.join(takers)}, not {' or '.join(chosen)}. "
-        f"Leave it out, or use {flag(kind)} {takers[0]}."
+        f"{called} is for the {PARTS[kind].kind} {' or '.join(takers)}, not {' or '.join(chosen)}"
+        f"{why}. Leave it out, or use {flag(kind)} {takers[0]}."
     )

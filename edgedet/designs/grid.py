@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from edgedet.catalog import NECKS
-from edgedet.designs.compose import PART_OPTIONS, Design, Layer, Request
+from edgedet.designs.compose import PART_OPTIONS, WHY_NOT_TAKEN, Design, Layer, Request
 from edgedet.errors import InputError
 from edgedet.recipe import Recipe
 from edgedet.storage import slug
@@ -68,6 +68,7 @@ class Grid:
         lacks = [
             f"Has no {field} to set, unlike other rows."
             for field in design.dropped
+            if field not in WHY_NOT_TAKEN
             if any(each.setting(field) is not None for each in everyone)
         ]
         return [f"Has {', '.join(own)}."] * bool(own) + design.forced + lacks

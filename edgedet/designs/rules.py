@@ -67,6 +67,23 @@ RULES = [
         [("quality", "iou"), ("assigner", "atss")],
     ),
     Rule(
+        lambda recipe: recipe.has("head", "two-stage") and recipe.levels == ONE_LEVEL,
+        "the {head} head has one size of anchor a level, so it needs a pyramid",
+        [("levels", defaults.LEVELS), ("head", defaults.HEAD)],
+    ),
+    Rule(
+        lambda recipe: recipe.has("head", "two-stage") and recipe.setting("p6_from") == "c5",
+        "the {head} head makes its own P6, from every second cell of P5",
+        [("p6_from", "p5")],
+    ),
+    Rule(
+        lambda recipe: (
+            recipe.has("supervision", "reads-laterals") and not recipe.has("neck", "laterals")
+        ),
+        "{supervision} supervision trains FPN's lateral connections, which the {neck} neck lacks",
+        [("supervision", defaults.SUPERVISION), ("neck", defaults.NECK)],
+    ),
+    Rule(
         lambda recipe: recipe.nms_iou == 1,
         "the {assigner} assigner teaches many priors each box, and an NMS IoU of 1 would keep "
         "all those duplicates",
@@ -114,7 +131,14 @@ def _refusal(recipe: Recipe, firm: Set[str]) -> InputError:
         " ".join(f"{flag(each.field)} {_apply(recipe, way).spelt(each.field)}" for each in way)
         for way in offers
     ]
-    return InputError(f"This cannot work: {offers[0][0].reason}. Use {', or '.join(spelt)}.")
+    stuck = (
+        _reason(rule, recipe)
+        for rule in RULES
+        if rule.is_broken_by(recipe) and all(field in firm for field, _ in rule.remedies)
+    )
+    return InputError(
+        f"This cannot work: {next(stuck, offers[0][0].reason)}. Use {', or '.join(spelt)}."
+    )
 
 
 def _first_broken(recipe: Recipe) -> Rule | None:

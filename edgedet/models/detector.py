@@ -1,4 +1,4 @@
-"""A whole detector. Its five children are the stages that exported nodes are named after."""
+"""A whole detector. Its children are the stages that exported nodes are named after."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from edgedet.catalog import POOLERS
 from edgedet.manifest import CheckpointManifest, ModelManifest, Postprocessing, Preprocessing
-from edgedet.models.backbone import Backbone
+from edgedet.models.backbone import COARSEST_STRIDE, Backbone
 from edgedet.models.features import Level, Predictions
+from edgedet.models.rois.geometry import Geometry
+from edgedet.models.rois.head import RoiHead
+from edgedet.models.rois.stage import Refined, SecondStage
 from edgedet.recipe import Recipe
 
 
@@ -26,14 +30,40 @@ class Detector(nn.Module):
         self.size = size or recipe.size
         self.backbone = Backbone(recipe.backbone, recipe.strides, self.size, backbone_weights)
         self.input = _Normalise(self.backbone.mean, self.backbone.std)
-        self.neck = recipe.make("neck", self.backbone.levels, recipe.width, recipe.strides)
+        is_two_stage, roi_levels = recipe.has("head", "two-stage"), self.roi_levels(recipe)
+        # A proposal network makes its own levels beyond the backbone's.
+        strides = [level.stride for level in roi_levels] if is_two_stage else recipe.strides
+        self.neck = recipe.make("neck", self.backbone.levels, recipe.width, strides)
         pyramid = [Level(recipe.width, stride) for stride in recipe.strides]
         self.head = recipe.make("head", pyramid, classes)
         self.decode = self.head.decoder(recipe.anchor_factor)
+        self.second_stage = None
+        if is_two_stage:
+            pooler = POOLERS.load(recipe.setting("pooler"))(roi_levels, recipe.anchor_factor)
+            head = RoiHead(pooler, classes)
+            self.second_stage = SecondStage(head, self.size, recipe.setting("rois"))
 
-    def forward(self, images: Tensor) -> Predictions:
+    @staticmethod
+    def roi_levels(recipe: Recipe) -> list[Level]:
+        return [Level(recipe.width, each) for each in recipe.strides if each <= COARSEST_STRIDE]
+
+    def forward(self, images: Tensor) -> Predictions | Refined:
         """`images` is uint8 RGB [B, H, W, 3]."""
-        return self.decode(self.head(self.neck(self.backbone(self.input(images)))))
+        _, pyramid, predictions = self.first_stage(images)
+        return predictions if self.second_stage is None else self.second_stage(pyramid, predictions)
+
+    def first_stage(self, images: Tensor) -> tuple[list[Tensor], list[Tensor], Predictions]:
+        """The backbone's maps, the neck's, and what the dense head predicts from those."""
+        maps = self.backbone(self.input(images))
+        pyramid = self.neck(maps)
+        return maps, pyramid, self.decode(self.head(pyramid))
+
+    def stage_of(self, module: str) -> str:
+        """By a module's dotted name. The second stage is part `head` and part `decode`."""
+        child = module.partition(".")[0]
+        if child != "second_stage":
+            return child
+        return "decode" if isinstance(self.get_submodule(module), Geometry) else "head"
 
     def describe(self, checkpoint: CheckpointManifest, batch: int) -> ModelManifest:
         return ModelManifest(

@@ -3,21 +3,17 @@
 import ast
 from pathlib import Path
 
-import cv2
-import numpy as np
 import onnx
 import onnxsim
 import torch
 
 from edgedet import graph
-from edgedet.datasets.source import generated_images
-from edgedet.defaults import SCORING_THRESHOLD
 from edgedet.errors import EdgedetError, InputError, gist
 from edgedet.manifest import METADATA_KEY, ModelManifest
+from edgedet.models.agreement import BOX_TOLERANCE, SCORE_TOLERANCE, largest_errors
 from edgedet.models.checkpoint import load_weights, read_manifest
 from edgedet.models.detector import Deployed, Detector
 from edgedet.models.runner import TorchRunner
-from edgedet.predictor import Predictor, Runner
 from edgedet.preprocess import blank_batch
 from edgedet.progress import Progress, silent
 from edgedet.quiet import quietly
@@ -26,8 +22,6 @@ from edgedet.records import Record
 from edgedet.runtimes.onnxruntime import Session
 from edgedet.storage import PathLike, new_file, opens_with
 
-BOX_TOLERANCE = 0.05  # pixels
-SCORE_TOLERANCE = 1e-3
 LARGEST_BATCH = 256
 
 
@@ -75,22 +69,6 @@ def export(
     )
 
 
-def largest_errors(reference: Runner, other: Runner, model: ModelManifest) -> tuple[float, float]:
-    """In boxes and in scores, on non-square images, which show up swapped axes."""
-    images = [
-        np.asarray(cv2.resize(image, (500, 300)), np.uint8)
-        for image in generated_images(model.batch).images()
-    ]
-    outputs = []
-    for runner in (reference, other):
-        Predictor(runner, model, SCORING_THRESHOLD).preprocess(images)
-        outputs.append(runner.run())
-    boxes, scores = (np.abs(a - b) for a, b in zip(*outputs, strict=True))
-    # An anchor that never trains can grow far past the input, and its rounding error grows too.
-    overhang = np.abs(outputs[0][0]).max(-1, keepdims=True) / max(model.preprocessing.size)
-    return float((boxes / overhang.clip(min=1)).max()), float(scores.max())
-
-
 def _to_onnx(detector: Detector, manifest: ModelManifest) -> onnx.ModelProto:
     example = torch.from_numpy(blank_batch(manifest.batch, manifest.preprocessing))
     try:
@@ -112,7 +90,7 @@ def _to_onnx(detector: Detector, manifest: ModelManifest) -> onnx.ModelProto:
     assert program is not None
     model = program.model_proto
     for index, node in enumerate(model.graph.node):
-        node.name = f"{_scope(node)}/{index}"
+        node.name = f"{detector.stage_of(_scope(node))}/{index}"
     model.ir_version = graph.IR_VERSION
     model, _ = onnxsim.simplify(model)
     graph.label_stages(model.graph)
@@ -136,7 +114,8 @@ def _to_onnx(detector: Detector, manifest: ModelManifest) -> onnx.ModelProto:
 
 
 def _scope(node: onnx.NodeProto) -> str:
-    """The child of the detector that a node was traced in, if any."""
+    """The innermost of the detector's modules that a node was traced in, if any."""
     notes = {entry.key: entry.value for entry in node.metadata_props}
     scopes = ast.literal_eval(notes.get("pkg.torch.onnx.name_scopes", "[]"))
-    return next((scope.split(".")[1] for scope in scopes if scope.startswith("detector.")), "")
+    inside = [scope.removeprefix("detector.") for scope in scopes if scope.startswith("detector.")]
+    return inside[-1] if inside else ""

@@ -11,7 +11,10 @@ MISSING = "–"
 NOTED = "*"
 
 # The recipe's fields that can name a row, and then what else can.
-_FIELDS = ("preset", "neck", "backbone", "head", "assigner", "loss", "box_loss", "width", "levels")
+_FIELDS = (
+    *("preset", "neck", "backbone", "head", "pooler"),
+    *("assigner", "loss", "box_loss", "supervision", "width", "levels"),
+)
 _TRAITS: dict[str, Callable[[Profile], object]] = {
     "size": lambda row: size_label(row.manifest.model.preprocessing.size),
     "batch": lambda row: row.manifest.model.batch,
@@ -22,6 +25,8 @@ _DETECTOR = {
     "backbone": "{}",
     "neck": "{} neck",
     "head": "{} head",
+    "pooler": "{} pooler",
+    "rois": "{} RoIs",
     "width": "width {}",
     "levels": "{}",
 }
@@ -155,7 +160,8 @@ def _field(rows: Sequence[Profile], field: str) -> list[str]:
 
 def _in_common(rows: Sequence[Profile], phrases: dict[str, str]) -> str:
     values = {phrase: set(_field(rows, field)) for field, phrase in phrases.items()}
-    return ", ".join(phrase.format(*each) for phrase, each in values.items() if len(each) == 1)
+    shared = {phrase: each.pop() for phrase, each in values.items() if len(each) == 1}
+    return ", ".join(phrase.format(value) for phrase, value in shared.items() if value != MISSING)
 
 
 def _input(row: Profile) -> str:

@@ -1,6 +1,7 @@
 """The optimisation loop."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from time import perf_counter
@@ -14,13 +15,14 @@ from edgedet.models.detector import Detector
 from edgedet.progress import Progress
 from edgedet.recipe import Recipe
 from edgedet.training.batches import stream
-from edgedet.training.criterion import Criterion
 from edgedet.training.device import Device
+from edgedet.training.objective import Objective
 from edgedet.training.schedule import Schedule
 from edgedet.training.statistics import estimate_batch_norm
 
 BACKBONE_RATE = 0.1
 FULL_RATE_WIDTH = 64
+FULL_RATE_INPUTS = 3 * 3 * FULL_RATE_WIDTH
 WEIGHT_DECAY = 0.05
 GRADIENT_NORM = 10.0
 AVERAGE_EVERY = 4
@@ -41,16 +43,20 @@ class Trainer:
 
     def __init__(self, detector: Detector, recipe: Recipe, split: Split, device: Device) -> None:
         self.detector = detector.to(device.torch_device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self.device = device
         for layer in detector.backbone.stem() if recipe.pretrained else []:
             layer.eval().requires_grad_(False)
         self.batches = stream(split, recipe, device)
         first = next(self.batches)
         detector.backbone.level_out(detector.input(first[0]))
         self.batches = chain([first], self.batches)
-        self.criterion = Criterion(recipe)
-        self.learned: list[Tensor] = [each for each in detector.parameters() if each.requires_grad]
-        self.optimiser = torch.optim.AdamW(_groups(detector, recipe), fused=True)
+        self.objective = Objective(recipe, len(split.classes), device).to(device.torch_device)
+        weights = {
+            name: each
+            for name, each in chain(detector.named_parameters(), self.objective.named_parameters())
+            if each.requires_grad
+        }
+        self.learned: list[Tensor] = list(weights.values())
+        self.optimiser = torch.optim.AdamW(_groups(weights, recipe), fused=True)
         self.scaler = torch.amp.GradScaler(
             device.torch_device.type, enabled=device.dtype == torch.float16
         )
@@ -59,9 +65,7 @@ class Trainer:
         images, targets = next(self.batches)
         for group in self.optimiser.param_groups:
             group["lr"] = group["peak_lr"] * rate
-        with self.device.mixed_precision():
-            predictions = self.detector(images)
-        loss = self.criterion(predictions, targets)
+        loss = self.objective(self.detector, images, targets)
         self.scaler.scale(loss).backward()
         self.scaler.unscale_(self.optimiser)
         nn.utils.clip_grad_norm_(self.learned, GRADIENT_NORM, foreach=True)
@@ -106,21 +110,22 @@ def fit(
     return Fitted(detector, steps, seconds)
 
 
-def _groups(detector: Detector, recipe: Recipe) -> list[dict[str, object]]:
+def _groups(weights: Mapping[str, Tensor], recipe: Recipe) -> list[dict[str, object]]:
     """Pretrained weights move slower, and only weight matrices decay.
 
-    Adam moves every weight alike, so a layer's output moves in proportion to its width. Wide necks
-    and heads take a lower rate to match (Yang et al., 2022).
+    Adam moves every weight alike, so a layer's output moves in proportion to its width. Wide necks,
+    heads and fully connected layers take a lower rate to match (Yang et al., 2022).
     """
     groups: dict[tuple[float, float], list[Tensor]] = {}
-    for name, parameter in detector.named_parameters():
-        if parameter.requires_grad:
-            if name.startswith("backbone."):
-                rate = BACKBONE_RATE if recipe.pretrained else 1.0
-            else:
-                rate = min(1.0, FULL_RATE_WIDTH / recipe.width) if parameter.ndim > 1 else 1.0
-            decay = WEIGHT_DECAY if parameter.ndim > 1 else 0.0
-            groups.setdefault((rate * recipe.learning_rate, decay), []).append(parameter)
+    for name, parameter in weights.items():
+        if name.startswith("backbone."):
+            rate = BACKBONE_RATE if recipe.pretrained else 1.0
+        elif parameter.ndim == 2:
+            rate = min(1.0, FULL_RATE_INPUTS / parameter.shape[1])
+        else:
+            rate = min(1.0, FULL_RATE_WIDTH / recipe.width) if parameter.ndim > 1 else 1.0
+        decay = WEIGHT_DECAY if parameter.ndim > 1 else 0.0
+        groups.setdefault((rate * recipe.learning_rate, decay), []).append(parameter)
     return [
         {"params": parameters, "peak_lr": rate, "weight_decay": decay}
         for (rate, decay), parameters in groups.items()

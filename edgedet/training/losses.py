@@ -1,16 +1,15 @@
 """Class and box losses. The criterion weighs, sums and normalises them."""
 
-import math
 from dataclasses import dataclass
 from typing import Protocol
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
 from edgedet.boxes import giou
 from edgedet.models.features import Predictions
 from edgedet.training.assigners import BACKGROUND, Pairs
+from edgedet.training.sampling import highest
 
 
 class ClassLoss(Protocol):
@@ -77,13 +76,9 @@ class HardExampleMining:
 
     def __call__(self, logits: Tensor, wanted: Tensor, matches: Tensor) -> Tensor:
         losses = cross_entropy(logits, wanted).sum(2)
-        is_positive, is_negative = matches >= 0, matches == BACKGROUND
+        is_positive = matches >= 0
         quota = self.negatives_per_positive * is_positive.sum(1, keepdim=True)
-        most = min(int(quota.max()), losses.shape[1])
-        worst = losses.detach().where(is_negative, -math.inf).topk(most).indices
-        in_quota = torch.arange(most, device=quota.device) < quota
-        is_hard = torch.zeros_like(is_negative).scatter_(1, worst, in_quota) & is_negative
-        return losses * (is_positive | is_hard)
+        return losses * (is_positive | highest(losses.detach(), matches == BACKGROUND, quota))
 
 
 class Giou:

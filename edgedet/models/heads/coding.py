@@ -38,16 +38,25 @@ class Deltas:
     """An anchor's shift, in units of its sides, and the log of its growth (Girshick, 2014)."""
 
     largest_shift: float | None = None  # in pixels
+    weights: tuple[float, float, float, float] | None = None
 
     def decode(self, offsets: Tensor, priors: Priors) -> Tensor:
-        shift = offsets[..., :2] * sides(priors.boxes)
-        if self.largest_shift is not None:
-            shift = shift.clamp(-self.largest_shift, self.largest_shift)
-        middle = centres(priors.boxes) + shift
-        half = offsets[..., 2:].clamp(max=LARGEST_LOG_GROWTH).exp() * (sides(priors.boxes) / 2)
-        return torch.cat([middle - half, middle + half], -1)
+        return self.apply(offsets, priors.boxes)
 
     def encode(self, boxes: Tensor, priors: Priors, chosen: Tensor) -> Tensor:
-        anchors = priors.boxes[chosen]
+        return self.between(priors.boxes[chosen], boxes)
+
+    def apply(self, offsets: Tensor, anchors: Tensor) -> Tensor:
+        if self.weights is not None:
+            offsets = offsets / offsets.new_tensor(self.weights)
+        shift = offsets[..., :2] * sides(anchors)
+        if self.largest_shift is not None:
+            shift = shift.clamp(-self.largest_shift, self.largest_shift)
+        middle = centres(anchors) + shift
+        half = offsets[..., 2:].clamp(max=LARGEST_LOG_GROWTH).exp() * (sides(anchors) / 2)
+        return torch.cat([middle - half, middle + half], -1)
+
+    def between(self, anchors: Tensor, boxes: Tensor) -> Tensor:
         shift = (centres(boxes) - centres(anchors)) / sides(anchors)
-        return torch.cat([shift, (sides(boxes) / sides(anchors)).log()], -1)
+        offsets = torch.cat([shift, (sides(boxes) / sides(anchors)).log()], -1)
+        return offsets if self.weights is None else offsets * offsets.new_tensor(self.weights)

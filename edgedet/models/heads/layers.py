@@ -56,3 +56,10 @@ def conv(inputs: int, outputs: int, bias: float | None = 0.0, kernel: int = 3) -
     if layer.bias is not None and bias is not None:
         nn.init.constant_(layer.bias, bias)
     return layer
+
+
+def unnormalised(width: int) -> nn.Module:
+    """He's initialisation: under the papers', four layers 64 wide shrink a signal 1,000-fold."""
+    layer = conv(width, width)
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return layer

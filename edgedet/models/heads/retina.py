@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from edgedet.models.features import Level
 from edgedet.models.heads.coding import Deltas
 from edgedet.models.heads.decoder import Decoder, Maps
-from edgedet.models.heads.layers import CLASS_BIAS, PerLevel, Tower, conv
+from edgedet.models.heads.layers import CLASS_BIAS, PerLevel, Tower, conv, unnormalised
 
 ANCHORS = [
     (side / ratio**0.5, side * ratio**0.5)
@@ -30,7 +30,7 @@ class RetinaHead(nn.Module):
 
         def tower() -> Tower:
             if not separable:
-                return Tower(depth, count, shared, lambda: _unnormalised(width))
+                return Tower(depth, count, shared, lambda: unnormalised(width))
             return Tower(
                 depth,
                 count,
@@ -58,13 +58,6 @@ class RetinaHead(nn.Module):
 
     def decoder(self, anchor_scale: float) -> Decoder:
         return Decoder(self.strides, ANCHORS, anchor_scale, Deltas())
-
-
-def _unnormalised(width: int) -> nn.Module:
-    """He's initialisation: under the paper's, four layers 64 wide shrink a signal 1,000-fold."""
-    layer = conv(width, width)
-    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-    return layer
 
 
 def _separable(inputs: int, outputs: int, bias: float = 0.0) -> nn.Module:

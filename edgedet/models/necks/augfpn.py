@@ -1,6 +1,6 @@
 """The residual feature augmentation of AugFPN (Guo et al., 2020).
 
-The paper's other two parts, consistent supervision and soft RoI selection, act on RoIs.
+The paper's other two parts are in `training/supervision.py` and `models/rois/poolers.py`.
 """
 
 from collections.abc import Sequence

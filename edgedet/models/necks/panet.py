@@ -26,6 +26,9 @@ class PANet(nn.Module):
             bottom_up.append(output(level + resize_to(downsample(bottom_up[-1]), level)))
         return bottom_up + self.extra(bottom_up[-1])
 
+    def project(self, maps: list[Tensor]) -> list[Tensor]:
+        return self.fpn.project(maps)
+
 
 def _normalised(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(conv(inputs, outputs, kernel, stride), group_norm(outputs))

@@ -1,0 +1,93 @@
+"""RoIAlign (He et al., 2017) through GridSample, for which TensorRT needs no plugin.
+
+It equals torchvision's `roi_align` with `aligned=True` and a sampling ratio of 2.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from edgedet.boxes import area
+from edgedet.models.rois.geometry import Geometry
+
+BINS = 7
+SAMPLING_RATIO = 2
+# FPN's level rule: an RoI of ImageNet's size belongs on P4.
+CANONICAL_SIDE, CANONICAL_STRIDE = 224, 16
+# Far enough off any map, in GridSample's units, to read only its padding of zeros.
+_NOWHERE = -3.0
+
+
+class AlignOnEachLevel(Geometry):
+    """From maps and RoIs [B, R, 4] to a crop [B × R, C, 7, 7] of every map."""
+
+    def __init__(self, strides: Sequence[int]) -> None:
+        super().__init__()
+        self.strides = strides
+
+    def forward(self, maps: list[Tensor], rois: Tensor) -> list[Tensor]:
+        return [
+            _align(features, rois, torch.tensor(_frame(features, stride), device=rois.device))
+            for features, stride in zip(maps, self.strides, strict=True)
+        ]
+
+
+class AlignOnOwnLevel(Geometry):
+    """To one crop, from the level that suits each RoI's size. `scale` multiplies those sizes.
+
+    Routing RoIs to levels would give shapes that depend on the image. So the levels are stacked
+    into one tall map, which is sampled once.
+    """
+
+    def __init__(self, strides: Sequence[int], scale: float) -> None:
+        super().__init__()
+        self.strides = strides
+        self.least_areas = [
+            (scale * CANONICAL_SIDE * stride / CANONICAL_STRIDE) ** 2 for stride in strides
+        ]
+
+    def forward(self, maps: list[Tensor], rois: Tensor) -> Tensor:
+        least = torch.tensor([0, *self.least_areas[1:]], device=rois.device)
+        level = (area(rois)[..., None] >= least).float().sum(-1).long() - 1
+        tops = accumulate((each.shape[2] for each in maps), initial=0)
+        frames = [_frame(*each) for each in zip(maps, self.strides, tops, strict=False)]
+        frame = torch.tensor(frames, device=rois.device).index_select(0, level.flatten())
+        widest = maps[0].shape[3]
+        atlas = torch.cat([functional.pad(each, (0, widest - each.shape[3])) for each in maps], 2)
+        return _align(atlas, rois, frame.view(len(rois), 1, -1, 1, frame.shape[1]))
+
+
+def _frame(features: Tensor, stride: int, top: int = 0) -> list[float]:
+    """A map's cells per pixel, its size and its corner in the atlas, each as x and y."""
+    height, width = features.shape[2:]
+    return [1 / stride, 1 / stride, width, height, 0, top]
+
+
+def _align(atlas: Tensor, rois: Tensor, frame: Tensor) -> Tensor:
+    batch, channels, height, width = atlas.shape
+    zoom, extent, corner = frame.split(2, -1)
+    start, end = (each * zoom for each in rois[:, None, :, None].split(2, -1))
+    places = (start - 0.5) + (end - start) * _fractions(rois.device)  # [B, 4, R, 49, 2]
+    # RoIAlign repeats the border for one cell, and reads zeros beyond.
+    is_near = (places >= -1) & (places <= extent)
+    places = places.clamp(min=0).minimum(extent - 1) + (corner + 0.5)
+    grid = places * torch.tensor([2 / width, 2 / height], device=rois.device) - 1
+    samples = functional.grid_sample(
+        atlas.float(), grid.where(is_near, _NOWHERE).flatten(2, 3), align_corners=False
+    )
+    bins = samples.mean(2).view(batch, channels, -1, BINS * BINS)
+    return bins.transpose(1, 2).reshape(-1, channels, BINS, BINS)
+
+
+def _fractions(device: torch.device) -> Tensor:
+    """[4, 1, 49, 2]: how far across and down its RoI each sample of each bin lies."""
+    within = [(step + 0.5) / SAMPLING_RATIO for step in range(SAMPLING_RATIO)]
+    fractions = [
+        [((column + x) / BINS, (row + y) / BINS) for row in range(BINS) for column in range(BINS)]
+        for y in within
+        for x in within
+    ]
+    return torch.tensor(fractions, device=device)[:, None]
