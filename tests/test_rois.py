@@ -55,8 +55,12 @@ def torchvision_crop_by_level(maps, rois, scale):
 
 
 class BothAlignments(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.own, self.each = AlignOnOwnLevel(STRIDES, 0.25), AlignOnEachLevel(STRIDES)
+
     def forward(self, maps, rois):
-        return AlignOnOwnLevel(STRIDES, 0.25)(maps, rois), *AlignOnEachLevel(STRIDES)(maps, rois)
+        return self.own(maps, rois), *self.each(maps, rois)
 
 
 def test_the_exported_sampling_equals_roi_align():
@@ -73,12 +77,14 @@ def test_the_exported_sampling_equals_roi_align():
         np.testing.assert_allclose(session.run(None, feed), torch.stack(expected), atol=1e-4)
 
 
-def test_samplings_gradient_equals_roi_aligns():
-    maps, rois = scene(0)
-    maps, weights = [each.requires_grad_() for each in maps], torch.randn(80, 3, 7, 7)
+@pytest.mark.parametrize("seed", range(5))
+def test_in_training_sampling_and_its_gradient_equal_roi_aligns(seed):
+    maps, rois = scene(seed)
+    maps, weights = [each.requires_grad_() for each in maps], torch.randn(5, 80, 3, 7, 7)
+    expected = [torchvision_crop_by_level(maps, rois, 0.25), *torchvision_crops(maps, rois)]
     ours, theirs = (
-        torch.autograd.grad(crop, maps, weights)
-        for crop in (BothAlignments()(maps, rois)[0], torchvision_crop_by_level(maps, rois, 0.25))
+        (crops, torch.autograd.grad(crops, maps, weights))
+        for crops in map(torch.stack, (BothAlignments().train()(maps, rois), expected))
     )
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)
 
