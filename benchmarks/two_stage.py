@@ -9,6 +9,7 @@ work. Give a size that the images fill: torchvision pads only to a multiple of 3
 import argparse
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -17,7 +18,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.anchor_utils import AnchorGenerator
-from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
+from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign, poolers, roi_align
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 import edgedet
@@ -79,6 +80,8 @@ def torchvision_twin(detector: Detector, recipe: Recipe, classes: int) -> Detect
         (model.roi_heads, roi_weights),
     ):
         module.load_state_dict(dict(zip(module.state_dict(), values, strict=True)))
+    # Its pooler has no such option, and half a cell's shift would spoil these weights' boxes.
+    poolers.roi_align = partial(roi_align, aligned=True)
     model.eval().to(memory_format=torch.channels_last)
 
     @torch.inference_mode()

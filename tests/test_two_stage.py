@@ -1,6 +1,7 @@
 """Two-stage detectors and consistent supervision, from the loss to the engine."""
 
 import numpy as np
+import openvino
 import pytest
 import torch
 from torchvision.models.detection import roi_heads, rpn
@@ -34,6 +35,7 @@ DESIGNS = [
     *({"preset": name} for name in TWO_STAGE_PRESETS),
     {"supervision": "consistent"},
 ]
+HAS_BF16 = torch.cpu.get_capabilities().get("avx512_bf16")
 SCENES = {"empty": [], "crowded": random_boxes(np.random.default_rng(0), 500, extent=60)}
 
 
@@ -168,12 +170,29 @@ def exported(learnt):
     ],
 )
 def test_each_engine_scores_what_training_did(learnt, exported, patches, runtime, precision, loss):
-    if precision == "bf16" and not torch.cpu.get_capabilities().get("avx512_bf16"):
+    if precision == "bf16" and not HAS_BF16:
         pytest.skip("this CPU has no BF16")
     built = edgedet.build_engine(exported, runtime=runtime, precision=precision, data=patches)
     assert learnt.accuracy.map50 > 0.8
     measured = edgedet.profile(built.engine, data=patches).accuracy
     assert measured.map == pytest.approx(learnt.map, abs=loss)
+
+
+def test_openvino_keeps_coordinates_out_of_bf16(exported):
+    if not HAS_BF16:
+        pytest.skip("this CPU has no BF16")
+    built = edgedet.build_engine(exported, runtime="openvino", precision="bf16")
+    compiled = openvino.compile_model(
+        built.engine / "model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "bf16"}
+    )
+    layers = {
+        (node.friendly_name.partition("/")[0], node.rt_info["layerType"].astype(str))
+        for node in compiled.get_runtime_model().get_ops()
+        if node.rt_info["runtimePrecision"].astype(str) == "bf16"
+    }
+    assert ("head", "FullyConnected") in layers
+    # These only move the neck's maps, which are BF16 already.
+    assert {kind for stage, kind in layers if stage == "decode"} <= {"Pad", "Reorder", "Transpose"}
 
 
 def test_the_graph_has_fixed_shapes_and_no_auxiliary_head(exported):

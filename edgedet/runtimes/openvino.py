@@ -15,6 +15,7 @@ from edgedet.runtimes.onnxruntime import safe_weight_bits
 
 FILE = "model.xml"
 DEVICE = "CPU"
+KEEP_PRECISION = "precise_0"
 
 
 class OpenVino:
@@ -43,6 +44,10 @@ class OpenVino:
     def build(self, model: onnx.ModelProto, precision: str, folder: Path) -> str:
         try:
             converted = self._core.read_model(model.SerializeToString())
+            for node in converted.get_ops() if precision == "bf16" else ():
+                # Unmarked, only what follows the last convolution would be spared from BF16.
+                if node.friendly_name.startswith("decode/"):
+                    node.rt_info[KEEP_PRECISION] = ""
             openvino.save_model(converted, folder / FILE, compress_to_fp16=False)
         except (RuntimeError, openvino.frontend.OpConversionFailure) as error:
             raise EdgedetError(

@@ -62,10 +62,10 @@ class AlignOnOwnLevel(_Align):
 
     def forward(self, maps: list[Tensor], rois: Tensor) -> Tensor:
         least = torch.tensor([0, *self.least_areas[1:]], device=rois.device)
-        level = (area(rois)[..., None] >= least).float().sum(-1).long() - 1
+        level = (area(rois).view(-1, 1) >= least).float().sum(-1).long() - 1
         tops = accumulate((each.shape[2] for each in maps), initial=0)
         frames = [_frame(*each) for each in zip(maps, self.strides, tops, strict=False)]
-        frame = torch.tensor(frames, device=rois.device).index_select(0, level.flatten())
+        frame = torch.tensor(frames, device=rois.device).index_select(0, level)
         widest = maps[0].shape[3]
         atlas = torch.cat([functional.pad(each, (0, widest - each.shape[3])) for each in maps], 2)
         return self.crop(atlas, rois, frame.view(len(rois), 1, -1, 1, frame.shape[1]))
@@ -81,8 +81,10 @@ def _sample_grid(atlas: Tensor, places: Tensor, is_near: Tensor) -> Tensor:
     """[B, R, C, 49]: each bin's mean of bilinear samples."""
     batch, channels, height, width = atlas.shape
     grid = (places + 0.5) * places.new_tensor([2 / width, 2 / height]) - 1
+    # The same values. OpenVINO's own change of layout takes longer than the sampling does.
+    planes = atlas.permute(0, 2, 3, 1).flatten(1, 2).transpose(1, 2).reshape(atlas.shape)
     samples = functional.grid_sample(
-        atlas, grid.where(is_near, _NOWHERE).flatten(2, 3), align_corners=False
+        planes, grid.where(is_near, _NOWHERE).flatten(2, 3), align_corners=False
     )
     return samples.mean(2).view(batch, channels, -1, BINS * BINS).transpose(1, 2)
 

@@ -34,11 +34,14 @@ def unrolled_nms(boxes: Tensor, usable: Tensor) -> Tensor:
     That converges on greedy NMS, by at least one link of every chain of overlaps a round.
     """
     rank = torch.arange(boxes.shape[-2], device=boxes.device)
-    overlap = iou(boxes[..., None, :], boxes[..., None, :, :])
-    beats = ((overlap > NMS_IOU) & (rank[:, None] < rank)).float()
+    # Reshaped, since OpenVINO would run an Unsqueeze in BF16 and round the boxes.
+    outer = boxes.shape[:-2]
+    overlap = iou(boxes.reshape(*outer, -1, 1, 4), boxes.reshape(*outer, 1, -1, 4))
+    # Negative, since OpenVINO turns a subtraction below into a copy of this table each round.
+    vetoes = torch.where((overlap > NMS_IOU) & (rank[:, None] < rank), -1.0, 0.0)
     kept = start = usable.float()[..., None, :]
     for _ in range(ROUNDS):
-        kept = (start - kept @ beats).relu()
+        kept = (start + kept @ vetoes).relu()
     return kept.squeeze(-2)
 
 
