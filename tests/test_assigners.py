@@ -2,7 +2,7 @@ import numpy as np
 import ot
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from torchvision import ops
 from torchvision.models.detection._utils import Matcher
@@ -55,14 +55,18 @@ def test_tal_weighs_as_a_plain_loop_does(seed):
         torch.testing.assert_close(quality[row], plain.tal_with_quality(*image)[1])
 
 
-def test_keep_argmax_equals_torchvision_ties_and_all():
-    predictions = random_predictions(recipe_for(head="retina", anchor_scale=8), 0, batch=1)
-    rng = np.random.default_rng(0)
-    boxes = random_boxes(rng, 30, extent=60).round()
+@given(SEEDS, st.sampled_from([(0.5, 0.4), (0.7, 0.3), (0.1, 0.1)]), st.sampled_from([1, 8]))
+def test_keep_argmax_equals_torchvision_ties_and_all(seed, thresholds, anchor_scale):
+    recipe = recipe_for(head="retina", anchor_scale=anchor_scale)
+    predictions, rng = random_predictions(recipe, 0, batch=1), np.random.default_rng(seed)
+    # From specks and slivers, which no anchor suits, to boxes larger than the image.
+    corners, sides = rng.uniform(0, 80, (30, 2)), 2 ** rng.uniform(1, 8, (30, 2))
+    boxes = np.hstack([corners, corners + sides]).round().astype(np.float32)
     boxes[1] = boxes[0]
     overlaps = ops.box_iou(torch.tensor(boxes), predictions.priors.boxes)
-    (matches,) = MaxIou(low_quality="keep-argmax")(predictions, padded([boxes], rng)).matches
-    assert matches.tolist() == Matcher(0.5, 0.4, True)(overlaps).tolist()
+    assume(overlaps.amax(1).all())
+    (matches,) = MaxIou(*thresholds, "keep-argmax")(predictions, padded([boxes], rng)).matches
+    assert matches.tolist() == Matcher(*thresholds, True)(overlaps).tolist()
 
 
 def test_a_box_that_overlaps_no_anchor_promotes_none():

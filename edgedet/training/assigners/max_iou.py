@@ -6,10 +6,13 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from edgedet.boxes import iou
+from edgedet.boxes import area, centres, iou
 from edgedet.models.features import Predictions, Priors
 from edgedet.training.assigners import BACKGROUND, IGNORED, Assignment, Pairs, Targets
-from edgedet.training.assigners.pairs import box_numbers, highest_in_group, touching, winners
+from edgedet.training.assigners.pairs import touching, winners
+
+# So that rounding cannot rule out a pair that lies exactly on a threshold.
+SLACK = 0.999
 
 
 @dataclass(frozen=True)
@@ -37,27 +40,51 @@ class MaxIou:
         if self.low_quality == "claim":
             claims = pairs.take(promotes)
             last_claim = winners(claims, claims.box, predictions)
-            matches = last_claim.where(last_claim != BACKGROUND, matches)
+            return Assignment(last_claim.where(last_claim != BACKGROUND, matches))
+        # These anchors' own best boxes may overlap them too little to be among the contenders.
+        image, _, prior = pairs.take(overlap < self.background_iou)
+        rivals = iou(targets.boxes[image], predictions.priors.boxes[prior, None])
+        matches[image, prior] = rivals.argmax(1)
         return Assignment(matches)
 
     def _contenders(self, priors: Priors, targets: Targets) -> tuple[Pairs, Tensor, Tensor]:
-        """The pairs that can decide an anchor, their IoUs, and which are promotions."""
+        """The pairs that can decide an anchor, their IoUs, and which are promotions.
+
+        A search for high IoUs is cheap, so it widens only for the boxes that it found none for.
+        """
         anchors = priors.boxes.view(-1, priors.per_cell, 4)
-        hulls = torch.cat([anchors[..., :2].amin(1), anchors[..., 2:].amax(1)], -1)
-        cells = Pairs.where(touching(targets, hulls))
         # Coordinates first in memory, so that the arithmetic runs along unbroken rows.
-        planes = anchors.permute(2, 0, 1).contiguous().index_select(1, cells.prior)
-        overlap = iou(cells.of_boxes(targets.boxes)[:, None], planes.permute(1, 2, 0))
+        planes = anchors.permute(2, 0, 1).contiguous()
+        images, places = targets.real.nonzero(as_tuple=True)
+        found = []
+        for floor in (self.background_iou, self.background_iou / 3, 0):
+            boxes = targets.boxes[images, places]
+            box, cell = _may_reach(floor, boxes, anchors).nonzero(as_tuple=True)
+            overlap = iou(boxes[box, None], planes.index_select(1, cell).permute(1, 2, 0))
+            best = boxes.new_zeros(len(boxes)).scatter_reduce_(0, box, overlap.amax(1), "amax")
+            is_settled = best >= floor
+            may_promote = is_settled & (best > 0) & (best >= self.least_iou)
+            promotes = overlap == best.where(may_promote & bool(self.low_quality), -1)[box, None]
+            row, anchor = ((overlap >= self.background_iou) | promotes).nonzero(as_tuple=True)
+            pairs = images[box[row]], places[box[row]], cell[row] * priors.per_cell + anchor
+            found.append((*pairs, overlap[row, anchor], promotes[row, anchor]))
+            images, places = images[~is_settled], places[~is_settled]
+        *indices, overlap, promotes = map(torch.cat, zip(*found, strict=True))
+        return Pairs(*indices), overlap, promotes
 
-        best = highest_in_group(overlap.amax(1), box_numbers(cells, targets), targets.real.numel())
-        may_promote = (best > 0) & (best >= self.least_iou) & (self.low_quality is not None)
-        promotes = overlap == best.where(may_promote, -1)[:, None]
-        row, anchor = promotes.nonzero(as_tuple=True)
-        is_promoted = promotes.new_zeros(len(targets.boxes), *anchors.shape[:2])
-        is_promoted[cells.image[row], cells.prior[row], anchor] = True
 
-        matters = (overlap >= self.background_iou) | cells.of_priors(is_promoted)
-        row, anchor = matters.nonzero(as_tuple=True)
-        image, box, cell = cells.take(row)
-        pairs = Pairs(image, box, cell * priors.per_cell + anchor)
-        return pairs, overlap[row, anchor], promotes[row, anchor]
+def _may_reach(floor: float, boxes: Tensor, anchors: Tensor) -> Tensor:
+    """[G, cells]: whether a box could have an IoU of `floor` with any of a cell's anchors.
+
+    Two such boxes have areas within that ratio, and still meet when shrunk by that share.
+    """
+    share = SLACK * floor
+    boxes_within, anchors_within = (
+        each.lerp(centres(each).tile(2), share) for each in (boxes, anchors)
+    )
+    hulls = torch.cat([anchors_within[..., :2].amin(1), anchors_within[..., 2:].amax(1)], -1)
+    labels = torch.zeros(1, len(boxes), dtype=torch.long, device=boxes.device)
+    (mask,) = touching(Targets(boxes_within[None], labels), hulls)
+    mask &= area(boxes)[:, None] >= share * area(anchors).amin(1)
+    mask &= share * area(boxes)[:, None] <= area(anchors).amax(1)
+    return mask
