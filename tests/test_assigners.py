@@ -14,7 +14,6 @@ from edgedet.training.assigners.mixture import fit_two_gaussians
 from edgedet.training.assigners.sinkhorn import sinkhorn
 from tests import plain_assigners as plain
 from tests.scenes import padded, random_predictions, random_targets, recipe_for
-from tests.support import random_boxes
 
 SEEDS = st.integers(0, 2**32 - 1)
 

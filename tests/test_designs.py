@@ -67,7 +67,7 @@ def test_what_the_user_left_unsaid_gives_way_and_says_so(options, expected, note
         ({"head": "fcos", "pooler": "soft"}, "dense head .* no RoIs to pool.*--head rcnn"),
         ({"rois": 64}, "--rois is for the head rcnn, not lite"),
         ({"neck": "unet", "supervision": "consistent"}, "lateral connections.*--neck fpn"),
-        ({"head": "rcnn", "neck": "dilated"}, "cannot work"),
+        ({"head": "rcnn", "neck": "dilated"}, "rcnn head .* needs a pyramid"),
         ({"head": "rcnn", "p6_from": "c5"}, "makes its own P6"),
         ({"levels": 5}, "5 is no valid levels. Give a range"),
         ({"preset": "retina-net"}, "Did you mean 'retinanet'"),

@@ -128,6 +128,43 @@ def saved_on_windows(root):
     (root / "project.xml").write_text("<project/>")
 
 
+def with_masks_nearer_than_the_photos(root):
+    (root / "Annotations").rename(root / "xmls")
+    (root / "annotations/outlines").mkdir(parents=True)
+    (root / "xmls").rename(root / "annotations/xmls")
+    (root / "annotations/outlines/train.0.png").write_bytes(b"a mask")
+
+
+def listed_by_class(root):
+    for file in list((root / "ImageSets/Main").iterdir()):
+        lines = [f"{line}.jpg -1" for line in file.read_text().split()]
+        file.rename(file.with_stem(f"star_{file.stem}")).write_text("\n".join(lines))
+
+
+def listed_in_pairs_at_the_top(root):
+    for file in list((root / "ImageSets/Main").iterdir()):
+        lines = [f"JPEGImages/{x}.jpg Annotations/{x}.xml" for x in file.read_text().split()]
+        file.rename(root / f"{file.stem}_list.txt").write_text("\n".join(lines))
+
+
+def with_only_a_val_list_and_an_unlabelled_test_image(root):
+    (root / "ImageSets/Main/train.txt").rename(root / "ImageSets/Main/test.txt").write_text("new")
+    (root / "JPEGImages/new.jpg").touch()
+
+
+def in_folders_by_split_and_kind(root):
+    shutil.rmtree(root / "ImageSets")
+    for file in list(root.glob("*/*.*")):
+        split, number, suffix = file.name.split(".")
+        (root / f"{split}_{suffix}").mkdir(exist_ok=True)
+        file.rename(root / f"{split}_{suffix}/{number}.{suffix}")
+
+
+def by_a_converter_of_its_own_mind(root):
+    text = (root / FIRST).read_text().replace("<annotation>", '<Annotation xmlns="urn:x"><objects>')
+    (root / FIRST).write_text(text.replace("</annotation>", "</objects></Annotation>"))
+
+
 def named_only_inside(root):
     image = (root / "JPEGImages/train.0.jpg").rename(root / "JPEGImages/other.jpg")
     (root / FIRST).write_text((root / FIRST).read_text().replace("stale.jpg", f"D:\\{image.name}"))
@@ -142,6 +179,12 @@ def named_only_inside(root):
         like_the_devkit,
         with_trainval_for_train,
         saved_on_windows,
+        with_masks_nearer_than_the_photos,
+        listed_by_class,
+        listed_in_pairs_at_the_top,
+        with_only_a_val_list_and_an_unlabelled_test_image,
+        in_folders_by_split_and_kind,
+        by_a_converter_of_its_own_mind,
         named_only_inside,
     ],
 )
@@ -157,7 +200,7 @@ def test_the_annotations_folder_stands_for_the_dataset(root):
 
 
 def test_parts_are_not_objects_and_difficult_ones_neither_help_nor_hurt(root):
-    part = "<part><name>hand</name><bndbox><xmin>1</xmin></bndbox></part>"
+    part = "<difficult>Unspecified</difficult><part><bndbox><xmin>1</xmin></bndbox></part>"
     objects = [
         ("R&D", (50, 60, 10, 20), part),
         ("R&D", (70, 70, 90, 90), "<difficult>1</difficult>"),
@@ -178,11 +221,44 @@ def test_saved_detections_name_the_images(root, engine, tmp_path):
     assert {each["image_id"] for each in found} == {f"val.{number}" for number in range(4)}
 
 
+def test_a_stray_xml_file_does_not_spoil_a_folder_of_images(root):
+    (root / "JPEGImages/notes.xml").write_text("<notes")
+    assert len(open_calibration_images(root / "JPEGImages", []).samples) == 8
+
+
+def leave_only_the_mask(root):
+    (root / "SegmentationClass").mkdir()
+    (root / "JPEGImages/train.0.jpg").rename(root / "SegmentationClass/train.0.png")
+
+
+def leave_only_another_splits_image(root):
+    beside_the_images_in_split_folders(root)
+    (root / "valid/0.JPG").unlink()
+
+
+def point_two_files_at_one_image(root):
+    (root / "JPEGImages/train.0.jpg").unlink()
+    (root / FIRST).write_text(as_xml([], filename="train.1.jpg"))
+
+
+def sort_into_class_folders(root):
+    shutil.rmtree(root / "ImageSets")
+    (root / "train").mkdir()
+    (root / FIRST).rename(root / "train/train.0.xml")
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (lambda root: cut_off(root / FIRST), "train.0.xml is cut off"),
-        (lambda root: (root / FIRST).unlink(), "train.txt lists 'train.0', but no"),
+        (
+            lambda root: (root / "ImageSets/Main/val.txt").write_text("x"),
+            "val.txt lists 'x'",
+        ),
+        (leave_only_the_mask, "No image .* like .*train.0.xml"),
+        (leave_only_another_splits_image, "No image .* like .*valid/0.XML"),
+        (point_two_files_at_one_image, "Both .*train.0.xml and .*train.1.xml describe"),
+        (sort_into_class_folders, "train split, but 7 files are in none"),
         (lambda root: (root / "JPEGImages/val.1.jpg").unlink(), "No image .* like .*val.1.xml"),
         (lambda root: (root / "JPEGImages/val.1.png").touch(), "val.1.xml could describe"),
         (

@@ -1,18 +1,21 @@
 """The Pascal VOC reader: an XML file for each image."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 from xml.etree import ElementTree
 
 import numpy as np
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
 
 from edgedet.datasets.dataset import Dataset, Sample, Split
 from edgedet.datasets.files import read_as_labelled
 from edgedet.datasets.layout import dataset_folder
-from edgedet.datasets.voc_layout import ImageIndex, files_by_split, read_lines
+from edgedet.datasets.voc_images import ImageIndex
+from edgedet.datasets.voc_splits import files_by_split, read_lines
 from edgedet.errors import InputError
 from edgedet.images import find_files
 from edgedet.records import first_problem
@@ -24,7 +27,8 @@ class _Object(BaseModel):
     ymin: FiniteFloat
     xmax: FiniteFloat
     ymax: FiniteFloat
-    difficult: bool = False
+    # Converters copy <pose>'s placeholder here.
+    difficult: Annotated[bool, BeforeValidator(lambda x: x != "Unspecified" and x)] = False
 
 
 class _Annotation(BaseModel):
@@ -35,7 +39,9 @@ class _Annotation(BaseModel):
 
 
 def holds_voc(folder: Path) -> bool:
-    return any(_documents(folder))
+    """By a glance, so that some other XML file cannot spoil a folder of unlabelled images."""
+    texts = (file.read_bytes().replace(b"\0", b"") for file in find_files(folder, (".xml",)))
+    return any(re.search(rb"<annotation[\s/>]", text.lower()) for text in texts)
 
 
 def read_voc(source: Path) -> Dataset:
@@ -44,12 +50,11 @@ def read_voc(source: Path) -> Dataset:
     annotations = {file: _validated(file, document) for file, document in _documents(source)}
     if not annotations:
         raise InputError(f"{source} is not Pascal VOC, which opens with <annotation>. Export that.")
-    splits = files_by_split(list(annotations), root, by_lists=source.is_dir())
-    used = {
-        box.name for files in splits.values() for file in files for box in annotations[file].objects
-    }
+    files, images = list(annotations), ImageIndex(root)
+    splits = files_by_split(files, root, images) if source.is_dir() else {"train": files}
+    used = {box.name for file in chain(*splits.values()) for box in annotations[file].objects}
     classes = list(dict.fromkeys([*_declared_classes(root, used), *sorted(used)]))
-    index_of, images = {name: index for index, name in enumerate(classes)}, ImageIndex(root)
+    index_of = {name: index for index, name in enumerate(classes)}
 
     def as_split(name: str, files: list[Path]) -> Split:
         is_unique = len({file.stem for file in files}) == len(files)
@@ -78,13 +83,15 @@ def _documents(source: Path) -> Iterator[tuple[Path, ElementTree.Element]]:
             raise InputError(
                 f"{file} is cut off or not XML ({error}). Save it again as UTF-8, or remove it."
             ) from error
+        for element in document.iter():
+            element.tag = element.tag.rpartition("}")[2].lower()  # without any namespace
         if document.tag == "annotation":
             yield file, document
 
 
 def _validated(file: Path, document: ElementTree.Element) -> _Annotation:
     # Only an object's own <bndbox> counts: those of its <part>s are hands, feet and heads.
-    objects = [_texts(each, "*", "bndbox/*") for each in document.iterfind("object")]
+    objects = [_texts(each, "*", "bndbox/*") for each in document.iter("object")]
     try:
         return _Annotation.model_validate(_texts(document, "*", "size/*") | {"object": objects})
     except ValidationError as error:

@@ -131,14 +131,19 @@ def _refusal(recipe: Recipe, firm: Set[str]) -> InputError:
         " ".join(f"{flag(each.field)} {_apply(recipe, way).spelt(each.field)}" for each in way)
         for way in offers
     ]
-    stuck = (
-        _reason(rule, recipe)
-        for rule in RULES
-        if rule.is_broken_by(recipe) and all(field in firm for field, _ in rule.remedies)
+    return InputError(f"This cannot work: {_clash(recipe, firm)[1]}. Use {', or '.join(spelt)}.")
+
+
+def _clash(recipe: Recipe, firm: Set[str]) -> tuple[int, str]:
+    """The furthest rule that the defaults get to by giving way: its index, and its reason."""
+    broken = _first_broken(recipe)
+    assert broken is not None
+    further = (
+        _clash(recipe.but(**{field: value}), {*firm, field})
+        for field, value in broken.remedies
+        if field not in firm
     )
-    return InputError(
-        f"This cannot work: {next(stuck, offers[0][0].reason)}. Use {', or '.join(spelt)}."
-    )
+    return max(further, default=(RULES.index(broken), _reason(broken, recipe)))
 
 
 def _first_broken(recipe: Recipe) -> Rule | None:
