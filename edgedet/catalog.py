@@ -139,10 +139,10 @@ ASSIGNERS = Shelf(
             "Points near the centre, on the level for its size",
             traits=("points", "size-ranges"),
         ),
-        "atss": Part("atss:Atss", "An IoU threshold for each box, from its neighbours"),
+        "atss": Part("atss:Atss", "Each box's neighbours set its IoU threshold"),
         "paa": Part(
             "paa:Paa",
-            "The lower of two Gaussians over the anchors' losses",
+            "The lower of two Gaussians over anchors' losses",
             brings={"voting": True},
             traits=("strays",),
         ),
@@ -203,7 +203,7 @@ SUPERVISIONS = Shelf(
         "plain": Part("supervision:Plain", "Losses on the detector's own outputs alone"),
         "consistent": Part(
             "supervision:Consistent",
-            "AugFPN's RoI head on every lateral, while training",
+            "AugFPN's training-only RoI head on each lateral",
             brings={"rois": defaults.ROIS},
             traits=("reads-laterals",),
         ),
@@ -227,7 +227,7 @@ RUNTIMES = Shelf(
             "tensorrt:standard", "NVIDIA GPUs, build only: fp32, fp16, int8", "tensorrt"
         ),
         "tensorrt-rtx": Part(
-            "tensorrt:rtx", "RTX GPUs, build only, with no GPU: fp32, fp16, int8", "tensorrt-rtx"
+            "tensorrt:rtx", "RTX GPUs, build only: fp32, fp16, int8", "tensorrt-rtx"
         ),
         "openvino": Part("openvino:OpenVino", "CPUs: fp32, bf16, int8", "openvino"),
         "onnxruntime": Part("onnxruntime:OnnxRuntime", "CPUs: fp32, int8"),

@@ -102,7 +102,7 @@ PRESETS = {
     ),
     "faster-rcnn": Preset("ResNet-50, FPN, proposals and an RoI head", _FASTER_RCNN),
     "panet": Preset(
-        "Faster R-CNN, a bottom-up path and adaptive pooling",
+        "Faster R-CNN with both parts of PANet",
         {**_FASTER_RCNN, "neck": "panet", "pooler": "adaptive"},
     ),
     "augfpn": Preset(

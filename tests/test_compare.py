@@ -8,7 +8,7 @@ import edgedet
 from edgedet import InputError, study
 from edgedet.measure import bench
 from edgedet.measure.latency import ROUNDS
-from edgedet.reporting.table import tabulate
+from edgedet.reporting.table import conditions, tabulate
 from tests.support import TINY, cut_off, editing, everything_in
 
 
@@ -38,6 +38,10 @@ def test_a_row_per_neck_and_precision_under_equal_conditions(compared):
     assert order == [(number, row.neck) for number in range(ROUNDS) for row in result.rows]
     assert result.recommendation.accuracy.map == max(row.accuracy.map for row in result.rows)
     assert (result.failures, result.notes) == ([], [])
+
+
+def test_the_conditions_name_what_the_rows_share(compared):
+    assert conditions(compared[0].rows)["Detector"] == "test_resnet, lite head, width 32, P3-P5"
 
 
 def test_every_artifact_is_kept(compared):

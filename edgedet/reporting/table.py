@@ -159,9 +159,9 @@ def _field(rows: Sequence[Profile], field: str) -> list[str]:
 
 
 def _in_common(rows: Sequence[Profile], phrases: dict[str, str]) -> str:
-    values = {phrase: set(_field(rows, field)) for field, phrase in phrases.items()}
-    shared = {phrase: each.pop() for phrase, each in values.items() if len(each) == 1}
-    return ", ".join(phrase.format(value) for phrase, value in shared.items() if value != MISSING)
+    values = {field: set(_field(rows, field)) for field in phrases}
+    shared = [field for field, each in values.items() if len(each) == 1 and MISSING not in each]
+    return ", ".join(phrases[field].format(*values[field]) for field in shared)
 
 
 def _input(row: Profile) -> str:
