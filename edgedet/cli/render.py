@@ -84,7 +84,7 @@ def profiled(result: SavedProfile) -> None:
     for stage in ("preprocess", "engine", "postprocess", "total"):
         if timed := getattr(result.latency_ms, stage):
             table.add_row(stage, *(f"{value:.3f}" for _, value in timed))
-    plain_console().print(table)
+    plain_console().print("", table, "")
     accuracy = _scores(result.accuracy) if result.accuracy else "not measured"
     _facts({"Accuracy": accuracy, **conditions([result]), "Profile": result.file})
     _notes(result.notes)
@@ -110,7 +110,7 @@ def report(result: Report) -> None:
     for row, texts in zip(result.rows, cells.marked_rows, strict=True):
         table.add_row(*texts, style="bold green" if row is result.recommendation else None)
     console = plain_console()
-    console.print(table)
+    console.print("", table, "")
     console.print(verdict(cells, result.rows, result.recommendation), style="bold", end="\n\n")
     _notes(result.notes)
     facts: dict[str, object] = {**conditions(result.rows), "Page": result.report}
@@ -122,7 +122,7 @@ def report(result: Report) -> None:
 
 
 def _table(headings: list[str], name_columns: int) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(headings):
         table.add_column(
             heading, justify="left" if index < name_columns else "right", overflow="fold"
