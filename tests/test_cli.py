@@ -47,7 +47,7 @@ def test_each_command_feeds_the_next_with_the_documented_fields(data):
 
 def test_compare_prints_a_table_within_80_columns(data):
     result = invoke("compare", data, "--necks", "none", "--steps", 2, *TINY_FLAGS)
-    table = [line.split() for line in result.stdout.splitlines() if line.startswith(" none")]
+    table = [line.split() for line in result.stdout.splitlines() if line.startswith("none ")]
     assert [[*cells[:2], len(cells)] for cells in table] == [
         ["none", "fp32", 8],
         ["none", "int8", 8],
