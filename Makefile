@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The newest Python that ONNX Runtime and TensorRT have builds for, where it is installed.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 
 .PHONY: demo test lint gpu-check clean
@@ -16,6 +17,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 
 # With the interpreter that already has CUDA torch and edgedet's other dependencies.
+gpu-check: PYTHON = python3
 gpu-check:
 	$(PYTHON) -c "import torch; print(torch.__version__, torch.cuda.get_device_name())"
 	$(PYTHON) -m pytest -m gpu tests/test_gpu.py

@@ -1,4 +1,3 @@
-import effdet
 import pytest
 import torch
 from torch import nn
@@ -12,6 +11,7 @@ from edgedet.designs.compose import Request
 from edgedet.models.detector import Detector
 from edgedet.models.features import Level
 from edgedet.recipe import Recipe
+from tests import effdet_oracle
 from tests.scenes import CLASSES, head_and_pyramid, random_predictions, recipe_for
 from tests.support import copy_weights, count_parameters, shaken
 
@@ -83,9 +83,9 @@ def test_fcos_equals_torchvision_and_scales_each_level():
 
 
 def test_the_separable_head_equals_effdet():
-    config = effdet.get_efficientdet_config("tf_efficientdet_d0")
+    config = effdet_oracle.get_efficientdet_config("tf_efficientdet_d0")
     ours, pyramid = head_and_pyramid(recipe_for(preset="efficientdet-d0", width=64), batch=2)
-    theirs = shaken(effdet.efficientdet.HeadNet(config, CLASSES)).eval()
+    theirs = shaken(effdet_oracle.HeadNet(config, CLASSES)).eval()
     copy_weights(nn.ModuleList([ours.class_tower, ours.logits]), theirs)
     torch.testing.assert_close([maps.logits for maps in ours.eval()(pyramid)], theirs(pyramid))
 

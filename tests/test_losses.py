@@ -3,7 +3,6 @@ import math
 import numpy as np
 import pytest
 import torch
-from effdet.loss import _box_loss
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
@@ -15,6 +14,7 @@ from edgedet.recipe import Recipe
 from edgedet.training.assigners import BACKGROUND, IGNORED, Pairs
 from edgedet.training.criterion import Criterion, centerness
 from edgedet.training.losses import giou_loss
+from tests import effdet_oracle
 from tests.scenes import (
     DENSE_HEADS,
     DENSE_PRESETS,
@@ -144,7 +144,7 @@ def test_each_presets_objective_is_its_papers(preset):
         "paa": lambda: 1.3 * giou @ overlap / overlap.sum() + 0.5 * branch(overlap),
         "ota": lambda: 2 * giou.mean() + 0.5 * branch(overlap),
         "yolof": lambda: every_pair().sum() / count,
-        "efficientdet-d0": lambda: 50 * _box_loss(offsets, deltas, count, delta=0.1),
+        "efficientdet-d0": lambda: 50 * effdet_oracle.box_loss(offsets, deltas, count, delta=0.1),
     }[preset]()
     assert count > 10
     expected = focal[assignment.matches != IGNORED].sum() / count + rest

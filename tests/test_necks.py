@@ -1,6 +1,5 @@
 from collections import OrderedDict
 
-import effdet
 import pytest
 import torch
 from torch import nn
@@ -14,6 +13,7 @@ from edgedet.models.features import Level
 from edgedet.models.necks.augfpn import average_pool
 from edgedet.models.necks.dla import DLAUp
 from edgedet.models.necks.layers import group_norm
+from tests import effdet_oracle
 from tests.support import copy_weights, count_parameters, shaken
 
 RESNET50 = [Level(256, 4), Level(512, 8), Level(1024, 16), Level(2048, 32)]
@@ -96,11 +96,11 @@ def test_fpn_equals_torchvision(p6_from, channels):
 
 
 def test_bifpn_equals_effdet():
-    config = effdet.get_efficientdet_config("tf_efficientdet_d0")
+    config = effdet_oracle.get_efficientdet_config("tf_efficientdet_d0")
     config.update({"image_size": (128, 256), "pad_type": ""})
     ours, levels = build("bifpn", EFFICIENTNET, 64, "3-7")
     info = [{"num_chs": channels, "reduction": stride} for channels, stride in levels]
-    theirs = shaken(effdet.efficientdet.BiFpn(config, info)).eval()
+    theirs = shaken(effdet_oracle.BiFpn(config, info)).eval()
 
     copy_weights(ours.extra, theirs.resample["3"])
     for layer, cell in zip(ours.layers, theirs.cell, strict=True):

@@ -183,5 +183,9 @@ def test_published_parameter_counts():
     assert roi_head("soft") - roi_head("level") == 271_620
     faster = detector("faster-rcnn")
     assert (count_parameters(faster), count_parameters(faster.neck)) == (41_753_056, 3_344_384)
-    assert count_parameters(detector("panet").neck) == 6_884_864 + 14 * 512
+    panet = detector("panet")
+    assert (count_parameters(panet), count_parameters(panet.neck)) == (
+        83_849_184,
+        6_884_864 + 14 * 512,
+    )
     assert count_parameters(detector("augfpn")) == 41_753_056 + 1_777_411 + 271_620

@@ -23,7 +23,7 @@ def equalise(graph: onnx.GraphProto, convolutions: Sequence[Convolution]) -> Non
     """
     # Last first: a convolution's rows are settled before its columns are weighed.
     for writers, readers in reversed(_streams(graph, convolutions)):
-        factors = _relative(np.max([each.input_peaks for each in readers], axis=0))
+        factors = _relative(np.stack([each.input_peaks for each in readers]).max(axis=0))
         if dense := [np.abs(each.weights) for each in readers if each.groups == 1]:
             # Share the spread evenly with the weights, as SmoothQuant does (Xiao et al., 2023).
             shares = [(each / _row_peaks(each)).max(axis=(0, 2, 3)) for each in dense]
