@@ -134,3 +134,12 @@ def test_priors_run_by_level_row_and_column():
         [8, 8],
         [112, 80],
     ]
+
+
+@pytest.mark.parametrize("head", [name for name in HEADS.parts if name != "rcnn"])
+def test_an_untrained_head_gives_no_empty_box(head):
+    torch.manual_seed(0)
+    options = {"backbone": "test_resnet", "head": head, "size": 64, "width": 32}
+    detector = Detector(Request.of(options).design().recipe, CLASSES)
+    images = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8)
+    assert sides(detector(images).boxes).min() > 0

@@ -15,10 +15,11 @@ from edgedet.models.heads.decoder import SQUARE, Decoder, Maps
 from edgedet.models.heads.layers import CLASS_BIAS, PerLevel, Tower, conv
 from edgedet.models.necks.layers import group_norm
 
-# Each coding, and the factors on the four outputs. ATSS's deltas are weighted (10, 10, 5, 5).
-CODINGS: dict[str, tuple[Coding, list[float]]] = {
-    "distances": (Distances(rectified=True), [1.0] * 4),
-    "deltas": (Deltas(), [0.1, 0.1, 0.2, 0.2]),
+# Each coding, the factors on the four outputs, and their first bias. Distances that start at 0 give
+# empty boxes, and half get no gradient through the ReLU. ATSS's deltas are weighted (10, 10, 5, 5).
+CODINGS: dict[str, tuple[Coding, list[float], float]] = {
+    "distances": (Distances(rectified=True), [1.0] * 4, 2.0),
+    "deltas": (Deltas(), [0.1, 0.1, 0.2, 0.2], 0.0),
 }
 
 
@@ -35,11 +36,11 @@ class FcosHead(nn.Module):
             Tower(depth, count, shared, lambda: conv(width, width), lambda: group_norm(width))
             for _ in range(2)
         )
+        self.coding, factors, offset_bias = CODINGS[coding]
         self.logits = PerLevel(lambda: conv(width, classes, CLASS_BIAS), count, shared)
-        self.offsets = PerLevel(lambda: conv(width, 4), count, shared)
+        self.offsets = PerLevel(lambda: conv(width, 4, offset_bias), count, shared)
         self.quality = PerLevel(lambda: conv(width, 1), count, shared)
         self.scalars = nn.Parameter(torch.ones(count))
-        self.coding, factors = CODINGS[coding]
         self.register_buffer("factors", torch.tensor(factors), persistent=False)
 
     def forward(self, pyramid: list[Tensor]) -> list[Maps]:
