@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 import edgedet
 from edgedet import InputError
-from edgedet.cli import render
 from edgedet.cli.app import app
+from edgedet.cli.report import show_report
 from edgedet.reporting.table import tabulate
 from tests.support import TINY, cut_off, editing, everything_in
 
@@ -86,7 +86,7 @@ def test_a_narrow_terminal_loses_figures_before_it_breaks_names(onnx_file, data,
     options = {"runtimes": "openvino,onnxruntime", "precisions": "fp32"}
     result = edgedet.compare(data, models="a-rather-long-name.onnx", **options)
     with mock.patch.dict(os.environ, COLUMNS="80"):
-        render.report(result)
+        show_report(result)
     heading, _, _, row = capsys.readouterr().out.splitlines()[1:5]
     assert row.startswith("a-rather-long-name  onnxruntime") and "Engine ms" in heading
     assert "Params M" not in heading and "Params M" in result.report.read_text()

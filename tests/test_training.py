@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 
 import edgedet
 from edgedet import EdgedetError, InputError
-from edgedet.cli import app
+from edgedet.cli import models
 from edgedet.models.backbone import Backbone
 from edgedet.recipe import Recipe, RecipeOptions
 from edgedet.training.augment import Labelled, training_view
@@ -169,4 +169,4 @@ def test_bad_options_are_refused(options, message):
 
 def test_the_typed_keywords_and_flags_are_the_recipes_fields():
     assert {*Recipe.model_fields, "recipe"} == set(RecipeOptions.__annotations__)
-    assert set(RecipeOptions.__annotations__) <= set(signature(app.train).parameters)
+    assert set(RecipeOptions.__annotations__) <= set(signature(models.train).parameters)
