@@ -45,6 +45,23 @@ class OperatingPoint(Record):
     recall: float
 
 
+class AccuracyDetail(Record):
+    """What a report needs beyond the twelve scores."""
+
+    objects: int
+
+
+class Assessment(Record):
+    accuracy: Accuracy
+    best_f1: OperatingPoint | None
+    detail: AccuracyDetail
+
+
+def assess(split: Split, found: Sequence[Detections]) -> Assessment:
+    detail = AccuracyDetail(objects=sum(len(sample.labels) for sample in split.samples))
+    return Assessment(accuracy=score(split, found), best_f1=best_f1(split, found), detail=detail)
+
+
 def detect_all(predictor: Predictor, split: Split, progress: Progress) -> list[Detections]:
     images = (sample.read() for sample in track(split.samples, "Scoring", progress))
     return in_classes_of(split, predictor.classes, (each for _, each in predictor.stream(images)))

@@ -41,6 +41,8 @@ def compare(
         str | None,
         Option(help="Comma-separated.", show_default="fp16,int8 on TensorRT; fp32,int8 on a CPU"),
     ] = None,
+    budget_ms: options.BudgetMs = None,
+    percentile: options.Percentile = defaults.PERCENTILE,
     max_drop: options.MaxDrop = defaults.MAX_DROP,
     workspace_mib: options.Workspace = None,
     score_threshold: options.ScoreThreshold = defaults.SCORING_THRESHOLD,

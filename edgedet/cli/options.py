@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-DATA_HELP = "A COCO or Pascal VOC folder, a COCO JSON file, or 'shapes', the built-in set."
+DATA_HELP = "A COCO, Pascal VOC or YOLO folder, its annotation file, or 'shapes', the built-in set."
 
 
 def choices(names: Iterable[str]) -> str:
@@ -24,6 +24,10 @@ Threads = Annotated[int | None, Option(help="For a CPU runtime.", show_default="
 MaxDrop = Annotated[
     float, Option(help="The share of FP32's mAP that a precision may lose. 1 skips the check.")
 ]
+BudgetMs = Annotated[
+    float | None, Option(help="The most that a frame may take, from a decoded image to its boxes.")
+]
+Percentile = Annotated[float, Option(help="The percentile of frames that must fit the budget.")]
 Workspace = Annotated[
     int | None,
     Option(help="The most scratch memory for TensorRT.", show_default="a quarter of the GPU's"),

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from edgedet import __version__
-from edgedet.accuracy import Accuracy, OperatingPoint, best_f1, detect_all, save_results, score
+from edgedet.accuracy import Assessment, assess, detect_all, save_results
 from edgedet.datasets.dataset import Split
 from edgedet.datasets.source import generated_images
 from edgedet.deploy.choose import load_runtime
@@ -31,11 +31,12 @@ class Entry:
     """An engine that is known to load, with its score, ready to be timed."""
 
     engine: Engine
-    accuracy: Accuracy | None = None
+    assessment: Assessment | None = None
     notes: Sequence[str] = ()
     varied: Sequence[str] = ()
     label: str | None = None
-    best_f1: OperatingPoint | None = None
+    ruled_out: str | None = None
+    screening: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Bench:
         notes = split.overlap_notes(trained=model.trained_on, calibrated=engine.manifest.tuned_on)
         if unscored := len(model.classes) - len(split.classes):
             notes.append(f"{unscored} of the engine's classes are not in the data, and not scored.")
-        return Entry(engine, score(split, found), notes, best_f1=best_f1(split, found))
+        return Entry(engine, assess(split, found), notes)
 
     def time(
         self,
@@ -110,7 +111,7 @@ class Bench:
 
 
 def _profile(entry: Entry, rounds: list[Round], conditions: Conditions) -> Profile:
-    manifest, last = entry.engine.manifest, rounds[-1]
+    manifest, last, scored = entry.engine.manifest, rounds[-1], entry.assessment
     is_trained, recipe = manifest.model.is_trained, manifest.model.recipe
     stages = [each for each in last.timings if is_trained or each not in AROUND_ENGINE]
     timings = {stage: [each.timings[stage] for each in rounds] for stage in stages}
@@ -125,8 +126,11 @@ def _profile(entry: Entry, rounds: list[Round], conditions: Conditions) -> Profi
         precision=manifest.precision,
         device=last.gpu.name if last.gpu else this_host().cpu,
         latency_ms=Latency(**{stage: Percentiles.of(each) for stage, each in samples.items()}),
-        accuracy=entry.accuracy,
-        best_f1=entry.best_f1,
+        accuracy=scored.accuracy if scored else None,
+        best_f1=scored.best_f1 if scored else None,
+        accuracy_detail=scored.detail if scored else None,
+        ruled_out=entry.ruled_out,
+        screening=entry.screening,
         notes=[*entry.notes, *manifest.model.postprocessing.notes, *_disturbances(states)],
         varied=list(entry.varied),
         label=entry.label,

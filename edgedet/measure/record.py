@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import AwareDatetime
 from typing_extensions import Self
 
-from edgedet.accuracy import Accuracy, OperatingPoint
+from edgedet.accuracy import Accuracy, AccuracyDetail, OperatingPoint
 from edgedet.errors import InputError
 from edgedet.host import Gpu, GpuState, Host
 from edgedet.manifest import ENGINE_INDEX, EngineManifest, ImageSet
@@ -63,6 +63,11 @@ class Profile(Stored):
     latency_ms: Latency
     accuracy: Accuracy | None
     best_f1: OperatingPoint | None = None
+    accuracy_detail: AccuracyDetail | None = None
+    # Why its study did not train it.
+    ruled_out: str | None = None
+    # Whether it was only trained to be ranked, on a frozen backbone.
+    screening: bool = False
     notes: list[str]
     # The recipe's fields that its study varied, which name it in a table.
     varied: list[str]

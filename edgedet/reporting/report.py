@@ -7,17 +7,21 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from edgedet.catalog import PARTS, PRECISIONS
+from edgedet.datasets.dataset import Split
 from edgedet.errors import InputError, require_one_of
 from edgedet.manifest import STUDY_INDEX, StudyManifest
 from edgedet.measure.record import Profile
 from edgedet.presets import PRESETS
 from edgedet.progress import Progress, silent, track
 from edgedet.records import Record
+from edgedet.reporting.budget import Budget
 from edgedet.reporting.page import MARK, page
 from edgedet.reporting.plot import CREATOR, IMAGE_FORMATS
 from edgedet.reporting.plot import plot as draw_plot
 from edgedet.reporting.table import model_name, row_notes, tabulate
 from edgedet.storage import UNFINISHED, PathLike, new_file
+
+PAGE, PLOT = "report.html", "plot.png"
 
 # Rows that differ in one of these are not a fair contest.
 _SHOULD_AGREE: dict[str, Callable[[Profile], object]] = {
@@ -75,6 +79,26 @@ def write_report(
         report=html.destination,
         plot=None if plot is None else Path(plot),
         notes=notes,
+    )
+
+
+def save_study_report(
+    folder: Path, rows: Sequence[Profile], notes: Sequence[str], budget: Budget, split: Split | None
+) -> None:
+    """`split` holds the images that the rows were scored on."""
+    write_report(rows, folder / PAGE, folder / PLOT, notes)
+
+
+def study_report(
+    folder: Path, rows: Sequence[Profile], notes: Sequence[str], budget: Budget
+) -> Report:
+    """The record of what `save_study_report` wrote."""
+    return Report(
+        rows=list(rows),
+        recommendation=recommend(rows),
+        report=folder / PAGE,
+        plot=folder / PLOT,
+        notes=[*notes, *_caveats(rows)],
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing_extensions import Unpack
 
 from edgedet.datasets.source import Data, open_dataset
-from edgedet.defaults import MAX_DROP, SCORING_THRESHOLD
+from edgedet.defaults import MAX_DROP, PERCENTILE, SCORING_THRESHOLD
 from edgedet.deploy.build import require_limits
 from edgedet.deploy.choose import CHECKPOINT_SUFFIX, Target, choose_targets, takes_checkpoints
 from edgedet.designs.files import SUFFIX, is_unedited
@@ -17,12 +17,11 @@ from edgedet.measure.bench import Bench
 from edgedet.measure.record import Profile
 from edgedet.progress import Progress, silent
 from edgedet.recipe import GivenSize, RecipeOptions
-from edgedet.reporting.report import Report, recommend, write_report
+from edgedet.reporting.budget import Budget
+from edgedet.reporting.report import Report, save_study_report, study_report
 from edgedet.storage import PathLike, files_in, new_folder, slug
 from edgedet.study.given import Files, Given
 from edgedet.study.work import Failure, Work
-
-PAGE, PLOT = "report.html", "plot.png"
 
 Names = Sequence[str] | str | None
 
@@ -47,6 +46,8 @@ def compare(
     models: Files | None = None,
     runtimes: Names = None,
     precisions: Names = None,
+    budget_ms: float | None = None,
+    percentile: float = PERCENTILE,
     max_drop: float = MAX_DROP,
     workspace_mib: int | None = None,
     score_threshold: float = SCORING_THRESHOLD,
@@ -81,6 +82,7 @@ def compare(
     else:
         _refuse_unused({**options, "backbone_weights": backbone_weights, "device": device})
     require_limits(max_drop, workspace_mib)
+    budget = Budget.of(budget_ms, percentile)
     given = Given.read(models, out)
     targets, notes = choose_targets(
         None if runtimes is None else listed("runtime", runtimes),
@@ -127,19 +129,15 @@ def compare(
         rows = bench.time(work.build_all(found, targets, varied), progress, work.attempt)
         if not rows:
             raise EdgedetError(f"Every row failed. {work.failures[0]}")
-        files, notes = _save(rows, draft.path, [*notes, *map(str, work.failures)])
+        notes += map(str, work.failures)
+        files = _save(rows, draft.path)
+        save_study_report(draft.path, rows, notes, budget, split)
+        StudyManifest(files=files_in(draft.path), notes=notes).write(draft.path / STUDY_INDEX)
 
     folder = draft.destination
     rows = [Profile.read(folder / file) for file in files]
-    return Study(
-        rows=rows,
-        recommendation=recommend(rows),
-        report=folder / PAGE,
-        plot=folder / PLOT,
-        notes=notes,
-        folder=folder,
-        failures=work.failures,
-    )
+    shown = study_report(folder, rows, notes, budget)
+    return Study(**dict(shown), folder=folder, failures=work.failures)
 
 
 def _refuse_unused(training: dict[str, object]) -> None:
@@ -170,12 +168,10 @@ def _refuse_edited_recipes(out: PathLike | None) -> None:
             )
 
 
-def _save(rows: list[Profile], folder: Path, notes: list[str]) -> tuple[list[Path], list[str]]:
-    """The profiles' paths within the folder, and every note that the page shows."""
+def _save(rows: list[Profile], folder: Path) -> list[Path]:
+    """The profiles' paths within the folder."""
     files = [Path("profiles", f"{row.engine.name}.json") for row in rows]
     (folder / "profiles").mkdir()
     for row, file in zip(rows, files, strict=True):
         row.write(folder / file)
-    shown = write_report(rows, folder / PAGE, folder / PLOT, notes)
-    StudyManifest(files=files_in(folder), notes=notes).write(folder / STUDY_INDEX)
-    return files, shown.notes
+    return files
