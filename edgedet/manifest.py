@@ -163,3 +163,6 @@ class StudyManifest(Stored):
     format: str = "edgedet-study"
     files: list[str]
     notes: list[str] = Field(description="Why rows are missing")
+    budget_ms: float | None = None
+    percentile: float = defaults.PERCENTILE
+    command: str | None = Field(None, description="What repeats it, with files' names for paths")

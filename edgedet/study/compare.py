@@ -131,8 +131,10 @@ def compare(
             raise EdgedetError(f"Every row failed. {work.failures[0]}")
         notes += map(str, work.failures)
         files = _save(rows, draft.path)
+        index = StudyManifest(files=[], notes=notes, budget_ms=budget_ms, percentile=percentile)
+        index.write(draft.path / STUDY_INDEX)
         save_study_report(draft.path, rows, notes, budget, split)
-        StudyManifest(files=files_in(draft.path), notes=notes).write(draft.path / STUDY_INDEX)
+        index.model_copy(update={"files": files_in(draft.path)}).write(draft.path / STUDY_INDEX)
 
     folder = draft.destination
     rows = [Profile.read(folder / file) for file in files]
