@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -88,6 +88,7 @@ class Dataset:
     name: str
     classes: list[str]
     splits: dict[str, Split]
+    notes: list[str] = field(default_factory=list)  # a sentence for each kind of harmless problem
 
     def training(self) -> Split:
         """The images that a model may learn from or be calibrated on."""
