@@ -17,8 +17,9 @@ from edgedet.deploy.choose import load_runtime
 from edgedet.deploy.engine import Engine, require_threads
 from edgedet.host import GpuState, this_host
 from edgedet.images import Image
+from edgedet.measure.intervals import percentile_interval
 from edgedet.measure.latency import ROUNDS, Round, time_round, timing_images
-from edgedet.measure.record import Conditions, Latency, Percentiles, Profile
+from edgedet.measure.record import Conditions, Latency, Percentiles, Profile, rounds_of
 from edgedet.predictor import require_threshold
 from edgedet.progress import Progress, track
 
@@ -115,9 +116,8 @@ def _profile(entry: Entry, rounds: list[Round], conditions: Conditions) -> Profi
     is_trained, recipe = manifest.model.is_trained, manifest.model.recipe
     stages = [each for each in last.timings if is_trained or each not in AROUND_ENGINE]
     timings = {stage: [each.timings[stage] for each in rounds] for stage in stages}
-    samples = {stage: np.concatenate(calls) for stage, calls in timings.items()}
-    if is_trained:
-        samples["total"] = np.sum([samples[each] for each in ("engine", *AROUND_ENGINE)], axis=0)
+    by_round = {stage: rounds_of(timings, stage) for stage in stages + ["total"] * is_trained}
+    samples = {stage: np.concatenate(calls) for stage, calls in by_round.items()}
     states = [each.gpu_state for each in rounds if each.gpu_state is not None]
     return Profile(
         engine=entry.engine.folder,
@@ -126,6 +126,11 @@ def _profile(entry: Entry, rounds: list[Round], conditions: Conditions) -> Profi
         precision=manifest.precision,
         device=last.gpu.name if last.gpu else this_host().cpu,
         latency_ms=Latency(**{stage: Percentiles.of(each) for stage, each in samples.items()}),
+        latency_intervals_ms={
+            stage: {f"p{each}": percentile_interval(calls, each) for each in (50, 90, 99)}
+            for stage, calls in by_round.items()
+            if stage in ("engine", "total")
+        },
         accuracy=scored.accuracy if scored else None,
         best_f1=scored.best_f1 if scored else None,
         accuracy_detail=scored.detail if scored else None,

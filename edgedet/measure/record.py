@@ -13,8 +13,13 @@ from edgedet.accuracy import Accuracy, AccuracyDetail, OperatingPoint
 from edgedet.errors import InputError
 from edgedet.host import Gpu, GpuState, Host
 from edgedet.manifest import ENGINE_INDEX, EngineManifest, ImageSet
+from edgedet.measure.intervals import Interval
 from edgedet.records import Record, Stored
 from edgedet.runner import Layer
+
+PARTS_OF_TOTAL = ("preprocess", "engine", "postprocess")
+# By stage, then round, then call.
+Timings = dict[str, list[list[float]]]
 
 
 class Percentiles(Record):
@@ -41,6 +46,57 @@ class Latency(Record):
     download: Percentiles | None = None
 
 
+class StageCost(Record):
+    """One stage of the network. `ms` is for a call, and `multiply_adds` for an image."""
+
+    ms: float
+    parameters: int
+    multiply_adds: int
+
+
+class Load(Record):
+    """What else took the CPU while an engine was timed."""
+
+    # How many of this process's cores other processes kept busy, on average.
+    other_cores: float
+    # How many a hypervisor gave to other machines while they had work.
+    stolen_cores: float
+    # The share of scheduling periods in which a CPU quota ran out. None without a quota.
+    throttled_share: float | None
+
+
+class Pacing(Record):
+    """Frames that came at a fixed rate, as from a camera. Each is due when the next one comes."""
+
+    fps: float
+    frames: int
+    # Those that were late or dropped.
+    missed: int
+    # Those that a newer frame replaced before the engine was free.
+    dropped: int
+    # From a frame's arrival to its boxes, so with any wait, and after any idling.
+    latency_ms: Percentiles
+
+
+class Window(Record):
+    """One stretch of a long run."""
+
+    ends_at_s: float
+    calls: int
+    latency_ms: Percentiles
+    missed: int | None  # None unless paced
+    gpu_state: GpuState | None = None
+
+
+class Drift(Record):
+    """A long run's latency over time."""
+
+    seconds: float
+    windows: list[Window]
+    # The median of its last quarter over that of its first. None if it had too few calls.
+    change: Interval | None
+
+
 class Conditions(Record):
     images: ImageSet
     images_are_stand_ins: bool
@@ -61,6 +117,13 @@ class Profile(Stored):
     precision: str
     device: str
     latency_ms: Latency
+    # 95% intervals of "engine" and "total", by "p50", "p90" and "p99".
+    latency_intervals_ms: dict[str, dict[str, Interval]] | None = None
+    # By "input", "backbone", "neck", "head" and "decode", as far as the network has them.
+    stages: dict[str, StageCost] | None = None
+    pacing: Pacing | None = None
+    drift: Drift | None = None
+    load: Load | None = None
     accuracy: Accuracy | None
     best_f1: OperatingPoint | None = None
     accuracy_detail: AccuracyDetail | None = None
@@ -80,8 +143,14 @@ class Profile(Stored):
     gpu_states: list[GpuState] | None = None
     layers: list[Layer] | None = None
     manifest: EngineManifest
-    # By stage, then round, then call.
-    timings_ms: dict[str, list[list[float]]]
+    timings_ms: Timings
+
+    def rounds(self, stage: str) -> list[NDArray[np.float64]]:
+        return rounds_of(self.timings_ms, stage)
+
+    def samples(self, stage: str) -> NDArray[np.float64]:
+        """Every call's milliseconds in one of `Latency`'s stages, which must have been timed."""
+        return np.concatenate(self.rounds(stage))
 
     def write(self, path: Path, home: Path | None = None) -> None:
         """`home` is the folder that the file will end up in, if not the one it is written to."""
@@ -97,6 +166,12 @@ class Profile(Stored):
                 return stored.model_copy(update={"engine": engine})
         # The engine that was measured has moved or been replaced, so only its name is left.
         return stored.model_copy(update={"engine": Path(engine.name)})
+
+
+def rounds_of(timings: Timings, stage: str) -> list[NDArray[np.float64]]:
+    parts = PARTS_OF_TOTAL if stage == "total" else (stage,)
+    by_round = zip(*(timings[part] for part in parts), strict=True)
+    return [np.sum(calls, axis=0) for calls in by_round]
 
 
 def _seen_from(folder: Path, engine: Path) -> Path:
