@@ -165,4 +165,4 @@ class StudyManifest(Stored):
     notes: list[str] = Field(description="Why rows are missing")
     budget_ms: float | None = None
     percentile: float = defaults.PERCENTILE
-    command: str | None = Field(None, description="What repeats it, with files' names for paths")
+    command: str | None = None  # that repeats it

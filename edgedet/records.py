@@ -10,6 +10,8 @@ from typing_extensions import Self
 
 from edgedet.errors import InputError
 
+LARGEST_RECORD = 2**30
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -37,7 +39,7 @@ class Stored(Record):
             if isinstance(version, int) and version > cls.model_fields["format_version"].default:
                 raise InputError(f"{source} has the newer format {version}. Upgrade edgedet.")
             return cls.model_validate(fields)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{source} is cut off or damaged ({first_problem(error)}). {cls.remedy}"
             ) from error
@@ -46,6 +48,8 @@ class Stored(Record):
     def read(cls, path: Path) -> Self:
         if not path.is_file():
             raise InputError(f"There is no file {path}. {cls.remedy}")
+        if path.stat().st_size > LARGEST_RECORD:
+            raise InputError(f"{path} is over 1 GB, so edgedet did not write it. {cls.remedy}")
         return cls.parse(path.read_bytes(), path)
 
     def write(self, path: Path) -> None:
@@ -63,7 +67,7 @@ def to_json(value: object, indent: int | None = None) -> str:
     return json.dumps(value, indent=indent, default=simplify)
 
 
-def first_problem(error: ValueError) -> str:
+def first_problem(error: Exception) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     problem = error.errors()[0]

@@ -1,7 +1,7 @@
 """`compare`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -11,9 +11,6 @@ from edgedet.cli import options
 from edgedet.cli.output import run
 from edgedet.cli.report import show_report
 from edgedet.cli.training import with_training_options
-
-if TYPE_CHECKING:
-    pass
 
 
 @with_training_options

@@ -1,24 +1,38 @@
 """What goes to stderr: progress and failures."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
+from typing import Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bars
+from rich.text import Text
 
 from edgedet.errors import EdgedetError
 from edgedet.progress import Progress
 
 INTERRUPTED = 130
 LOG_EVERY_SECONDS = 10.0
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def plain_console(stderr: bool = False) -> Console:
     """Names from users' files stay text, and paths stay on one line."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return _PlainConsole(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+class _PlainConsole(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(_visible(text), **options)
+
+
+def _visible(text: str) -> str:
+    """With control characters spelt out, since a terminal would obey them."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 @contextmanager
@@ -82,7 +96,11 @@ class _Display:
             status = ", ".join(filter(None, [left, detail]))
             if console.is_terminal:
                 self._bars.update(
-                    self._bar, description=task, completed=done, status=status, refresh=True
+                    self._bar,
+                    description=_visible(task),
+                    completed=done,
+                    status=status,
+                    refresh=True,
                 )
             else:
                 console.print(f"{task}: {done:.0%} {status}".rstrip(), soft_wrap=True)

@@ -119,7 +119,7 @@ def compare(
 
     _refuse_edited_recipes(out)
     default = Path("studies", slug(dataset.name) if dataset else "untrained" if grid else "models")
-    with new_folder(out, default, STUDY_INDEX, StudyManifest, keep_unfinished=True) as draft:
+    with new_folder(out, default, STUDY_INDEX, StudyManifest, resume_key="study") as draft:
         work = Work(draft.path, dataset, bench, max_drop, workspace_mib, progress)
         if grid is not None:
             found = making.make_checkpoints(work, grid, workshop) | found
@@ -131,7 +131,9 @@ def compare(
             raise EdgedetError(f"Every row failed. {work.failures[0]}")
         notes += map(str, work.failures)
         files = _save(rows, draft.path)
-        index = StudyManifest(files=[], notes=notes, budget_ms=budget_ms, percentile=percentile)
+        index = StudyManifest(
+            files=[], notes=notes, budget_ms=budget_ms, percentile=percentile, command=None
+        )
         index.write(draft.path / STUDY_INDEX)
         save_study_report(draft.path, rows, notes, budget, split)
         index.model_copy(update={"files": files_in(draft.path)}).write(draft.path / STUDY_INDEX)
