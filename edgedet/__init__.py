@@ -19,6 +19,7 @@ from edgedet.errors import InputError as InputError
 
 if TYPE_CHECKING:
     from edgedet.catalog import list_parts as list_parts
+    from edgedet.datasets.survey import data as data
     from edgedet.deploy.build import build_engine as build_engine
     from edgedet.deploy.engine import open_engine as open_engine
     from edgedet.deploy.predict import predict as predict
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "build_engine": "deploy.build",
     "compare": "study.compare",
+    "data": "datasets.survey",
     "doctor": "diagnosis",
     "export": "models.export",
     "import_model": "importers.convert",

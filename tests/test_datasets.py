@@ -119,12 +119,12 @@ def test_other_spellings_read_the_same(data, root, change):
 @pytest.mark.parametrize(
     ("field", "change", "message"),
     [
-        ("annotations", {"bbox": [1, 2, 3]}, "annotations.0.bbox"),
+        ("annotations", {"bbox": [1, 2, 3]}, "annotations.0: bbox"),
         ("annotations", {"bbox": [1, 2, 3, float("nan")]}, "finite"),
         ("annotations", {"category_id": 99}, "category 99"),
         ("annotations", {"image_id": 1}, "image 1 "),
         ("images", {"id": 986}, "image id 986 twice"),
-        ("images", {"file_name": "gone.jpg"}, "1 of the images .* missing; .*gone.jpg"),
+        ("images", {"file_name": "gone.jpg"}, "gone.jpg is missing"),
         ("images", {"width": 77}, "labelled at 77×"),
     ],
 )
@@ -138,7 +138,7 @@ def test_faults_are_named(root, field, change, message):
 @pytest.mark.parametrize("file", [VAL, "val/3.jpg"])
 def test_cut_off_files_are_named(root, file):
     cut_off(root / file)
-    with pytest.raises(InputError, match=f"{file} is cut off"):
+    with pytest.raises(InputError, match=f"{file}(, line 1: It)? is cut off"):
         open_dataset(root).validation().require_readable(silent)
 
 

@@ -250,24 +250,24 @@ def sort_into_class_folders(root):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda root: cut_off(root / FIRST), "train.0.xml is cut off"),
+        (lambda root: cut_off(root / FIRST), "train.0.xml, line 1: It is cut off"),
         (
             lambda root: (root / "ImageSets/Main/val.txt").write_text("x"),
-            "val.txt lists 'x'",
+            "val.txt, line 1: It lists 'x'",
         ),
-        (leave_only_the_mask, "No image .* like .*train.0.xml"),
-        (leave_only_another_splits_image, "No image .* like .*valid/0.XML"),
-        (point_two_files_at_one_image, "Both .*train.0.xml and .*train.1.xml describe"),
+        (leave_only_the_mask, "train.0.xml: No image"),
+        (leave_only_another_splits_image, "valid/0.XML: No image"),
+        (point_two_files_at_one_image, "train.1.xml: Both it and .*train.0.xml describe"),
         (sort_into_class_folders, "train split, but 7 files are in none"),
-        (lambda root: (root / "JPEGImages/val.1.jpg").unlink(), "No image .* like .*val.1.xml"),
+        (lambda root: (root / "JPEGImages/val.1.jpg").unlink(), "val.1.xml: No image"),
         (lambda root: (root / "JPEGImages/val.1.png").touch(), "val.1.xml could describe"),
         (
             lambda root: (root / FIRST).write_text(as_xml([("a", ("1,5", 2, 3, 4), "")])),
-            r"train.0.xml is not Pascal VOC \(object.0.xmin",
+            "train.0.xml, line 1: An object has '1,5' for <xmin>",
         ),
         (
             lambda root: (root / FIRST).write_text(as_xml([(" ", (1, 2, 3, 4), "")])),
-            "object.0.name",
+            "no <name>",
         ),
     ],
 )

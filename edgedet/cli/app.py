@@ -3,10 +3,11 @@
 import os
 import signal
 import sys
+import warnings
 
 import typer
 
-from edgedet.cli import compare, engines, models, offer, profile, report
+from edgedet.cli import compare, data, engines, models, offer, profile, report
 
 app = typer.Typer(
     help="Find out which object detector to ship on this machine.",
@@ -24,6 +25,7 @@ app.command()(engines.build_engine)
 app.command()(profile.profile)
 app.command()(report.report)
 app.command()(engines.predict)
+app.command()(data.data)
 app.command("list")(offer.list_parts)
 app.command()(offer.doctor)
 
@@ -32,6 +34,7 @@ def main() -> None:
     # We report unreadable images and videos ourselves, with their names.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     # A class name may hold characters that the console's encoding lacks.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # So that `docker stop` and `timeout` clean up as Ctrl-C does.

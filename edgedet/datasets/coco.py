@@ -1,177 +1,105 @@
 """The COCO JSON reader."""
 
-import json
-from collections import Counter, defaultdict
-from functools import partial
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
-from pydantic import (
-    BeforeValidator,
-    Field,
-    FiniteFloat,
-    StringConstraints,
-    TypeAdapter,
-    ValidationError,
-)
-from typing_extensions import NotRequired, TypedDict
 
-from edgedet.catalog import SPLITS
-from edgedet.datasets.coco_layout import annotation_files, locate_images
-from edgedet.datasets.dataset import Dataset, Sample, Split
-from edgedet.datasets.files import read_as_labelled
-from edgedet.datasets.layout import dataset_folder, split_of
-from edgedet.errors import InputError
-from edgedet.records import first_problem
+from edgedet.datasets.coco_file import Category, Document, read_document
+from edgedet.datasets.coco_layout import files_by_split, locate_images
+from edgedet.datasets.layout import dataset_folder
+from edgedet.datasets.problems import Problem
+from edgedet.datasets.table import LABEL, Reading, Table, ids_for
+from edgedet.datasets.tree import Tree, parent
+from edgedet.documents import BadFile
 
 
-class _Image(TypedDict):
-    id: int | str
-    file_name: str
-    width: NotRequired[int | None]
-    height: NotRequired[int | None]
-
-
-class _Annotation(TypedDict):
-    image_id: int | str
-    category_id: int
-    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
-    area: NotRequired[FiniteFloat | None]
-    iscrowd: NotRequired[bool | None]
-
-
-class _Category(TypedDict):
-    id: int
-    name: Annotated[
-        str,
-        StringConstraints(strip_whitespace=True, min_length=1),
-        Field(coerce_numbers_to_str=True),
-    ]
-    supercategory: NotRequired[str | None]
-
-
-class _Document(TypedDict):
-    images: list[_Image]
-    annotations: Annotated[
-        list[_Annotation], BeforeValidator(lambda given: given or []), Field(default_factory=list)
-    ]
-    categories: list[_Category]
-
-
-_DOCUMENT = TypeAdapter(_Document)
-
-
-def read_coco(source: Path) -> Dataset:
+def read_coco(source: str, tree: Tree) -> Reading:
     """Read a folder of splits, or one annotation file."""
-    files = _files_by_split(source)
-    documents = {split: _read_document(file) for split, file in files.items()}
+    files, documents, problems = files_by_split(source, tree), {}, list[Problem]()
+    for split, file in files.items():
+        try:
+            documents[split] = read_document(file, problems)
+        except BadFile as error:
+            problems.append(Problem.of(error))
     classes = _class_names(list(documents.values()))
-    name = dataset_folder(source).name
-    splits = {
-        split: _as_split(name, split, files[split], document, classes)
-        for split, document in documents.items()
-        if document["images"]
-    }
-    if not splits:
-        raise InputError(f"The annotations in {source} list no images. Export the dataset again.")
-    return Dataset(name, classes, splits)
+    tables = {}
+    for split, document in documents.items():
+        if document.images:
+            paths = _paths(files[split], split, document, tree, problems)
+            tables[split] = _as_table(files[split], document, paths, classes, problems)
+    root = dataset_folder(source if Path(source).is_dir() else parent(source))
+    return Reading("coco", root, classes, tables, problems)
 
 
-def _files_by_split(source: Path) -> dict[str, Path]:
-    if source.is_file():
-        return {split_of(source.absolute(), source.absolute().parent.parent) or "train": source}
-    found = defaultdict(list)
-    for file in annotation_files(source):
-        found[split_of(file, source)].append(file)
-    # Beside both train and val, a file that names no split is the whole that they were cut from.
-    if not (found["train"] and found["val"]):
-        found["train"] += found[None]
-    for split in SPLITS:
-        if len(found[split]) > 1:
-            first, second = found[split][:2]
-            raise InputError(
-                f"Both {first} and {second} could be the {split} split. "
-                "Put train, val or test in their names, or give the one file to use."
-            )
-    return {split: found[split][0] for split in SPLITS if found[split]}
+def _used(document: Document) -> list[Category]:
+    return [document.categories[int(label)] for label in np.unique(document.rows[:, LABEL])]
 
 
-def _read_document(file: Path) -> _Document:
-    try:
-        document = _DOCUMENT.validate_python(json.loads(file.read_bytes()))
-    except ValidationError as error:
-        raise InputError(
-            f"{file} is not COCO JSON ({first_problem(error)}). Correct or remove that entry."
-        ) from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{file} is cut off or not COCO JSON ({error}). Export it again."
-        ) from error
-
-    image_ids = Counter(str(image["id"]) for image in document["images"])
-    category_ids = Counter(category["id"] for category in document["categories"])
-    for kind, ids in (("image", image_ids), ("category", category_ids)):
-        for repeated, times in ids.most_common(1):
-            if times > 1:
-                raise InputError(f"{file} uses {kind} id {repeated} twice. Give each its own.")
-    for number, box in enumerate(document["annotations"]):
-        if str(box["image_id"]) not in image_ids or box["category_id"] not in category_ids:
-            raise InputError(
-                f"{file}: annotations.{number} names image {box['image_id']} and category "
-                f"{box['category_id']}, but the file does not list both. Add or remove it."
-            )
-    return document
-
-
-def _class_names(documents: list[_Document]) -> list[str]:
+def _class_names(documents: list[Document]) -> list[str]:
     """Classes are matched by name, since ids may differ between splits."""
-    names: dict[str, None] = {}
-    used, parents = set(), set()
-    for document in documents:
-        used_ids = {box["category_id"] for box in document["annotations"]}
-        for category in sorted(document["categories"], key=lambda category: category["id"]):
-            names[category["name"]] = None
-            if category["id"] in used_ids:
-                used.add(category["name"])
-            if category.get("supercategory") != category["name"]:
-                parents.add(category.get("supercategory"))
+    categories = [each for document in documents for each in document.categories]
+    used = {each["name"] for document in documents for each in _used(document)}
     # Roboflow lists the classes' common parent as one more category.
+    parents = {
+        above
+        for each in categories
+        if (above := str(each.get("supercategory")).strip()) != each["name"]
+    }
+    names = dict.fromkeys(each["name"] for each in categories)
     return [name for name in names if name in used or name not in parents]
 
 
-def _as_split(
-    dataset: str, split: str, file: Path, document: _Document, classes: list[str]
-) -> Split:
+def _paths(
+    file: str, split: str, document: Document, tree: Tree, problems: list[Problem]
+) -> list[str | None]:
+    names = [image["file_name"] for image in document.images]
+    paths = locate_images(file, split, names, tree)
+    if any(paths):
+        messages = [
+            f"Its image {name} is missing. Restore it, or remove it from the file."
+            for name, path in zip(names, paths, strict=True)
+            if not path
+        ]
+    else:
+        messages = [
+            f"None of the images in it was found; the first is {names[0]}. "
+            f"Put them beside it, or in a folder named {split} or images."
+        ]
+    problems += [Problem("missing image", file, message) for message in messages]
+    return paths
+
+
+def _as_table(
+    file: str,
+    document: Document,
+    paths: list[str | None],
+    classes: list[str],
+    problems: list[Problem],
+) -> Table:
+    used = _used(document)
+    for name, times in Counter(each["name"] for each in used).items():
+        if times > 1:
+            message = f"{times} categories are named {name}. Rename them if they differ."
+            problems.append(Problem("repeated name", file, message))
+
+    is_found = np.array([bool(path) for path in paths])
+    order = np.argsort(document.owners, kind="stable")
+    rows = document.rows[order[is_found[document.owners[order]]]]
     index_of = {name: index for index, name in enumerate(classes)}
-    name_of = {category["id"]: category["name"] for category in document["categories"]}
-    boxes_of = defaultdict(list)
-    for box in document["annotations"]:
-        boxes_of[str(box["image_id"])].append(box)
+    labels = np.array([index_of.get(each["name"], -1) for each in document.categories])
+    rows[:, LABEL] = labels[rows[:, LABEL].astype(np.intp)]
 
-    paths = locate_images(file, split, [image["file_name"] for image in document["images"]])
-    samples = []
-    for image, path in zip(document["images"], paths, strict=True):
-        boxes = boxes_of[str(image["id"])]
-        samples.append(
-            Sample(
-                id=image["id"],
-                content=path.read_bytes,
-                read=partial(
-                    read_as_labelled, path, image.get("width") or 0, image.get("height") or 0
-                ),
-                xywh=np.array([box["bbox"] for box in boxes], np.float64).reshape(-1, 4),
-                labels=np.array([index_of[name_of[box["category_id"]]] for box in boxes], np.intp),
-                areas=np.array(
-                    [box.get("area") or box["bbox"][2] * box["bbox"][3] for box in boxes]
-                ),
-                crowds=np.array([bool(box.get("iscrowd")) for box in boxes], bool),
-            )
-        )
-
+    images = [image for image, path in zip(document.images, paths, strict=True) if path]
+    sizes = [(image.get("width") or 0, image.get("height") or 0) for image in images]
     # Where a parent shares its name with a class, the id that boxes use is the class's.
-    used = {box["category_id"] for box in document["annotations"]}
-    id_of = {name_of[id_]: id_ for id_ in sorted(name_of, key=lambda id_: id_ in used)}
-    spare = max(name_of, default=0) + 1
-    category_ids = [id_of.get(name, spare + index) for index, name in enumerate(classes)]
-    return Split(dataset, split, samples, classes, category_ids)
+    id_of = {each["name"]: each["id"] for each in [*document.categories, *used]}
+    return Table(
+        ids=[image["id"] for image in images],
+        images=list(filter(None, paths)),
+        files=[file] * len(images),
+        sizes=np.array(sizes).reshape(-1, 2).round().clip(min=0).astype(np.int64),
+        counts=np.bincount(document.owners, minlength=len(paths))[is_found],
+        rows=rows,
+        category_ids=ids_for(classes, id_of),
+    )

@@ -1,94 +1,124 @@
 """Where COCO datasets keep their annotation files and their images."""
 
 import re
-from collections.abc import Sequence
-from pathlib import Path, PureWindowsPath
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
 
-from edgedet.datasets.layout import IMAGE_FOLDERS, split_of
+from edgedet.catalog import SPLITS
+from edgedet.datasets.layout import IMAGE_FOLDERS, SPLIT_WORDS, split_of
+from edgedet.datasets.tree import Tree, name_of, parent, parts_of, stem
 from edgedet.errors import InputError
 
 _ANNOTATION_NAME = re.compile(r"annotation|instances|^(train|val|valid|validation|test)\.")
 # The official download keeps these beside the boxes, under the same split names.
-_OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
+_OTHER_TASKS = re.compile(r"/(captions|person_keypoints|image_info|panoptic|stuff)_")
+_SPLIT_WORD = re.compile("|".join(SPLIT_WORDS), re.IGNORECASE)  # a quick test, among many images
+_GLANCE_BYTES = 2**18
 
 
-def annotation_files(root: Path) -> list[Path]:
+def annotation_files(root: str, tree: Tree) -> list[str]:
     """The JSON files at most two folders down that may be COCO annotations."""
-    found: list[Path] = []
-    for pattern in ("*", "*/*", "*/*/*"):
+    found: list[str] = []
+    files = tree.files(root, (".json",), depth=2)
+    for depth in (1, 2, 3):
         here = [
-            path
-            for path in sorted(root.glob(f"{pattern}.[jJ][sS][oO][nN]"))
-            if not any(
-                part.startswith((".", *_OTHER_TASKS)) for part in path.relative_to(root).parts
-            )
-            and path.is_file()
-            and _may_be_coco(path)
+            file
+            for file in files
+            if file.count("/", len(root)) == depth
+            and not _OTHER_TASKS.search(file, len(root))
+            and may_be_coco(file)
         ]
         # The shallowest files are the dataset, unless they were split into train and val below.
-        if {"train", "val"} <= {split_of(path, root) for path in here}:
+        if {"train", "val"} <= {split_of(file, root) for file in here}:
             return here
         found = found or here
     return found
 
 
-def locate_images(file: Path, split: str, names: Sequence[str]) -> list[Path]:
-    """The path of each image that an annotation file names."""
-    # PureWindowsPath splits at either kind of slash.
-    written = [PureWindowsPath(name) for name in names]
-    spellings = (
-        [Path(name.as_posix()) for name in written],
-        [Path(name.name) for name in written],
-    )
-    # Bare names serve where the written folders do not exist here, unless two would collide.
-    usable = [paths for paths in spellings if len(set(paths)) == len(set(written))]
-    fewest: list[Path] | None = None
-    for paths in usable:
-        for folder in _image_folders(file, split):
-            missing = [path for path in paths if not (folder / path).is_file()]
-            if not missing:
-                return [folder / path for path in paths]
-            if fewest is None or len(missing) < len(fewest):
-                fewest = [folder / path for path in missing]
-    assert fewest is not None
-    if len(fewest) == len(names):
-        raise InputError(
-            f"None of the images in {file} was found; the first is {names[0]}. "
-            f"Put them beside it, or in a folder named {split} or images."
-        )
-    raise InputError(
-        f"{len(fewest)} of the images in {file} are missing; the first is {fewest[0]}. "
-        "Restore them, or remove them from the file."
-    )
+def files_by_split(source: str, tree: Tree) -> dict[str, str]:
+    if Path(source).is_file():
+        return {split_of(source, parent(parent(source))) or "train": source}
+    found = defaultdict(list)
+    for file in annotation_files(source, tree):
+        found[split_of(file, source)].append(file)
+    # Beside both train and val, a file that names no split is the whole that they were cut from.
+    if not (found["train"] and found["val"]):
+        found["train"] += found[None]
+    for split in SPLITS:
+        if len(found[split]) > 1:
+            first, second = found[split][:2]
+            raise InputError(
+                f"Both {first} and {second} could be the {split} split. "
+                "Put train, val or test in their names, or give the one file to use."
+            )
+    return {split: found[split][0] for split in SPLITS if found[split]}
 
 
-def _image_folders(file: Path, split: str) -> list[Path]:
+def locate_images(file: str, split: str, names: Sequence[str], tree: Tree) -> list[str | None]:
+    """The path of each image that a file names, under the one reading that finds the most."""
+    best: list[str | None] = [None] * len(names)
+    bases = list(dict.fromkeys(_image_folders(file, split, tree)))
+    for paths in _spellings(names):
+        written = {path[:-1] for path in paths}
+        for base in bases:
+            folders = {each: tree.follow(base, each) for each in written}
+            if not any(folders.values()):
+                continue
+            found = [(at := folders[path[:-1]]) and tree.find(at, path[-1]) for path in paths]
+            if all(found):
+                return found
+            best = max(best, found, key=lambda each: sum(map(bool, each)))
+    return best
+
+
+def _spellings(names: Sequence[str]) -> Iterator[list[tuple[str, ...]]]:
+    """As written, then with ever fewer folders while none collide, then as from a URL."""
+    plain = [unquote(name) for name in names]
+    for spelling in [names] if plain == names else [names, plain]:
+        whole = [tuple(parts_of(name) or [""]) for name in spelling]
+        distinct = len(set(whole))
+        yield whole
+        for depth in range(min(max(map(len, whole)) - 1, 8), 0, -1):
+            if len(set(tails := [path[-depth:] for path in whole])) == distinct:
+                yield tails
+
+
+def _image_folders(file: str, split: str, tree: Tree) -> list[str]:
     """Most specific first, since splits often reuse file names."""
-    here = file.parent
+    here = parent(file)
     bases = [
         base
-        for parent in (here.resolve(), here.resolve().parent)
-        for base in (parent, *(parent / name for name in IMAGE_FOLDERS))
-        if base.is_dir()
+        for folder in (here, parent(here))
+        for base in (folder, *(tree.find(folder, name) for name in IMAGE_FOLDERS))
+        if base
     ]
-    own_name = file.stem.removeprefix("instances_")
+    own_name = stem(file).removeprefix("instances_")
     named = [
-        folder
+        folder.as_posix()
         for base in bases
-        for folder in sorted(base.iterdir(), key=lambda path: (path.name != own_name, path))
-        if folder.is_dir() and (folder.name == own_name or split_of(folder, base) == split)
+        for name in sorted(tree.names(base), key=lambda name: name != own_name)
+        if name == own_name or (_SPLIT_WORD.search(name) and split_of(name) == split)
+        if (folder := Path(base, name)).is_dir()
     ]
-    within = [folder / "images" for folder in named]
-    beside = [base for base in bases if base.is_relative_to(here.resolve())]
+    within = [f"{folder}/images" for folder in named]
+    beside = [base for base in bases if f"{base}/".startswith(f"{here}/")]
     # A file in its split's own folder describes the images there.
-    in_own_folder = split_of(here.resolve(), here.resolve().parent) == split
-    return [*(beside if in_own_folder else []), *named, *within, *bases]
+    return [*(beside if split_of(name_of(here)) == split else []), *named, *within, *bases]
 
 
-def _may_be_coco(path: Path) -> bool:
-    """It has COCO's keys or, since it may be cut off before them, an annotation file's name."""
-    text = path.read_bytes()
-    if b'"annotations"' in text or (b'"categories"' in text and b'"images"' in text):
-        return True
-    is_results_list = text.startswith(b"[")
-    return not is_results_list and bool(_ANNOTATION_NAME.search(path.name.lower()))
+def may_be_coco(file: str) -> bool:
+    """By the keys at either end or, since it may be cut off before them, by its name."""
+    try:
+        with Path(file).open("rb") as stream:
+            text = stream.read(_GLANCE_BYTES)
+            stream.seek(max(stream.tell(), Path(file).stat().st_size - _GLANCE_BYTES))
+            text = (text + stream.read(_GLANCE_BYTES)).replace(b"\0", b"")
+    except OSError:
+        text = b""
+    if text.lstrip().startswith(b"["):  # results, or a labelling tool's own tasks
+        return False
+    has_images = b'"images"' in text or b'"file_name"' in text
+    has_labels = b'"categories"' in text or b'"category_id"' in text or b'"annotations"' in text
+    return (has_images and has_labels) or bool(_ANNOTATION_NAME.search(name_of(file).lower()))

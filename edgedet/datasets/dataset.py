@@ -1,19 +1,21 @@
 """A dataset in memory, whatever its format, and which part of it serves which purpose."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgedet.catalog import SPLITS
+from edgedet.datasets.parallel import in_threads
 from edgedet.errors import InputError, require_one_of
 from edgedet.images import Image
 from edgedet.manifest import ImageSet
-from edgedet.progress import Progress
+from edgedet.progress import Progress, track
 
 HELD_OUT_SHARE = 0.15
 
@@ -29,26 +31,62 @@ class Sample:
     labels: NDArray[np.intp]  # indices into the dataset's classes
     areas: NDArray[np.float64]
     crowds: NDArray[np.bool_]
+    frame: tuple[float, float] = (math.inf, math.inf)  # the image's width and height
 
     def training_targets(self) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
-        """Corners and labels of the single objects that have an area."""
-        usable = ~self.crowds & (self.xywh[:, 2:] > 0).all(axis=1)
-        corners = self.xywh[usable].astype(np.float32)
-        corners[:, 2:] += corners[:, :2]
-        return corners, self.labels[usable]
+        """Corners and labels of the single objects that have an area, cut to the image."""
+        corners, has_area = within(self.xywh, np.array(self.frame))
+        usable = has_area & ~self.crowds
+        return corners[usable].astype(np.float32), self.labels[usable]
+
+
+def within(
+    xywh: NDArray[np.float64], frames: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The corners of boxes cut to their images, and whether anything is left of each."""
+    start, end = xywh[:, :2].clip(0, frames), (xywh[:, :2] + xywh[:, 2:]).clip(0, frames)
+    return np.hstack([start, end]), (end > start).all(axis=1)
+
+
+class LazySamples(Sequence[Sample]):
+    """Made when asked for, since objects for every image would grow in each training worker."""
+
+    def sample(self, index: int) -> Sample:
+        raise NotImplementedError
+
+    @overload
+    def __getitem__(self, index: int) -> Sample: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Sample]: ...
+    def __getitem__(self, index: int | slice) -> Sample | list[Sample]:
+        chosen = range(len(self))[index]
+        return self.sample(chosen) if isinstance(chosen, int) else list(map(self.sample, chosen))
+
+
+class Chosen(LazySamples):
+    def __init__(self, samples: Sequence[Sample], indices: NDArray[np.intp]) -> None:
+        self._samples, self._indices = samples, indices
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def sample(self, index: int) -> Sample:
+        return self._samples[int(self._indices[index])]
 
 
 @dataclass(frozen=True)
 class Split:
     dataset: str
     name: str
-    samples: list[Sample]
+    samples: Sequence[Sample]
     classes: list[str]
-    category_ids: list[int]  # what this split's own file calls each class
+    category_ids: Sequence[int | str]  # what this split's own file calls each class
 
     @cached_property
     def hashes(self) -> list[str]:
-        return [hashlib.sha256(sample.content()).hexdigest()[:12] for sample in self.samples]
+        return list(
+            in_threads(lambda each: hashlib.sha256(each.content()).hexdigest()[:12], self.samples)
+        )
 
     def describe(self) -> ImageSet:
         return ImageSet.of(self.dataset, self.name, self.hashes)
@@ -67,7 +105,7 @@ class Split:
     def spread(self, most: int) -> "Split":
         """At most so many samples, from all over the split and the same every time."""
         order = np.random.default_rng(0).permutation(len(self.samples))
-        return replace(self, samples=[self.samples[index] for index in order[:most]])
+        return replace(self, samples=list(Chosen(self.samples, order[:most])))
 
     def require_boxes(self) -> None:
         if not any(len(sample.training_targets()[1]) for sample in self.samples):
@@ -77,10 +115,14 @@ class Split:
 
     def require_readable(self, progress: Progress) -> None:
         """Decode every image now, so that a bad one cannot end a long job midway."""
-        task = f"Checking {self.name} images"
-        with ThreadPoolExecutor() as pool:
-            for done, _ in enumerate(pool.map(lambda each: each.read().shape, self.samples), 1):
-                progress(task, done / len(self.samples))
+        samples = track(self.samples, f"Checking {self.name} images", progress)
+        for _ in in_threads(lambda each: each.read().shape, samples):
+            pass
+
+    def part(self, name: str, indices: NDArray[np.intp]) -> "Split":
+        part = replace(self, name=name, samples=Chosen(self.samples, indices))
+        vars(part)["hashes"] = [self.hashes[index] for index in indices]  # saves reading them again
+        return part
 
 
 @dataclass(frozen=True)
@@ -89,6 +131,7 @@ class Dataset:
     classes: list[str]
     splits: dict[str, Split]
     notes: list[str] = field(default_factory=list)  # a sentence for each kind of harmless problem
+    val_is_train: bool = False  # as when a data.yaml names one folder twice
 
     def training(self) -> Split:
         """The images that a model may learn from or be calibrated on."""
@@ -113,13 +156,13 @@ class Dataset:
         unknown = [name for name in self.classes if name not in set(model_classes)]
         if unknown:
             raise InputError(
-                f"{self.name} has classes that this model does not ({_some(unknown)}); the model's "
-                f"are {_some(model_classes)}. Use the dataset it was trained on, or train on this."
+                f"{self.name} has classes that this model does not ({some(unknown)}); the model's "
+                f"are {some(model_classes)}. Use the dataset it was trained on, or train on this."
             )
 
     @property
     def _has_both(self) -> bool:
-        return {"train", "val"} <= self.splits.keys()
+        return {"train", "val"} <= self.splits.keys() and not self.val_is_train
 
     @property
     def _main(self) -> Split:
@@ -128,24 +171,18 @@ class Dataset:
     @cached_property
     def _held_out_parts(self) -> tuple[Split, Split]:
         whole = self._main
-        if len(whole.samples) < 2:
-            raise InputError(f"{self.name} has one image, and validation needs another. Add more.")
-        # Ranking by hash makes the choice independent of the order in the file.
-        ranked = [whole.samples[index] for index in np.argsort(whole.hashes, kind="stable")]
-        held = max(1, round(HELD_OUT_SHARE * len(ranked)))
-        return (
-            replace(whole, name="not held-out", samples=ranked[held:]),
-            replace(whole, name="held-out", samples=ranked[:held]),
-        )
+        # Ranking by hash makes the choice independent of names and order, and joins copies.
+        order = np.argsort(whole.hashes, kind="stable")
+        ranked = np.array(whole.hashes)[order]
+        cuts = np.flatnonzero(ranked[1:] != ranked[:-1]) + 1
+        if not len(cuts):
+            raise InputError(
+                f"{self.name} has one distinct image, and validation needs another. Add more."
+            )
+        cut = cuts[np.abs(cuts - round(HELD_OUT_SHARE * len(order))).argmin()]
+        return whole.part("not held-out", order[cut:]), whole.part("held-out", order[:cut])
 
 
-def unlabelled_sample(
-    number: int, content: Callable[[], bytes], read: Callable[[], Image]
-) -> Sample:
-    none = np.empty(0)
-    return Sample(number, content, read, np.empty((0, 4)), none.astype(np.intp), none, none > 0)
-
-
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
     shown = ", ".join(names[:8])
     return shown if len(names) <= 8 else f"{shown} and {len(names) - 8} more"

@@ -1,74 +1,79 @@
 """Which image a Pascal VOC file describes."""
 
 from collections import defaultdict
-from pathlib import Path, PureWindowsPath
 
-from edgedet.datasets.layout import IMAGE_FOLDERS, split_of
-from edgedet.errors import InputError
-from edgedet.images import IMAGE_SUFFIXES, find_images
+from edgedet.datasets.layout import IMAGE_FOLDERS, MASK_FOLDERS, split_of
+from edgedet.datasets.tree import folded, name_of, parent, parts_of, stem
+from edgedet.documents import BadFile
+from edgedet.images import IMAGE_SUFFIXES
 
-# Masks are pictures too, and have their photos' names.
-_MASK_FOLDERS = {"segmentationclass", "segmentationobject", "masks", "mask", "trimaps"}
+_SUFFIXES = (*IMAGE_SUFFIXES, ".xml")
 
 
 class ImageIndex:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: str, images: list[str]) -> None:
         self._root = root
-        self._claims: dict[Path, Path] = {}
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        for image in find_images(root):
-            self._by_stem[image.stem].append(image)
+        self._claims: dict[str, str] = {}
+        self._pairs: dict[tuple[str, str], bool] = {}
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        for image in images:
+            self._by_stem[folded(stem(image))].append(image)
 
-    def __contains__(self, stem: object) -> bool:
-        return stem in self._by_stem
+    def __contains__(self, name: object) -> bool:
+        return folded(str(name)) in self._by_stem
 
-    def described_by(self, file: Path, stated: str) -> Path:
+    def named_like(self, file: str) -> list[str]:
+        return self._named(stem(file), file)
+
+    def described_by(self, file: str, stated: str) -> str:
         """The image named like the file wins, since renaming both leaves <filename> stale."""
-        stated = PureWindowsPath(stated).name
-        images = self._named(stem_of(file.stem), file) or self._named(stem_of(stated), file)
+        images = self.named_like(file)
+        if len(images) != 1:
+            stated = "".join(parts_of(stated)[-1:])
+            images = images or self._named(stated, file)
         if not images:
-            raise InputError(
-                f"No image in {self._root} is named like {file}. Restore it, or remove that file."
-            )
+            raise BadFile(file, "No image is named like it. Restore that, or remove this file.")
         image = images[0] if len(images) == 1 else self._nearest(images, file, stated)
         if (other := self._claims.setdefault(image, file)) != file:
-            raise InputError(
-                f"Both {other} and {file} describe {image}. Restore the missing image, or remove "
-                "the file that is out of date."
+            raise BadFile(
+                file,
+                f"Both it and {other} describe {image}. Restore the missing image, or remove "
+                "the file that is out of date.",
             )
         return image
 
-    def _named(self, stem: str, file: Path) -> list[Path]:
-        """Leaving out masks, and the images of another split."""
+    def _named(self, name: str, file: str) -> list[str]:
+        images = self._by_stem.get(folded(stem_of(name)), [])
+        return [each for each in images if self._may_pair(parent(each), parent(file))]
 
-        def may_be_its(image: Path) -> bool:
-            own_folders = {name.lower() for name in set(image.parts) - set(file.parts)}
-            splits = {self._split(image), self._split(file)} - {None}
-            return own_folders.isdisjoint(_MASK_FOLDERS) and len(splits) < 2
+    def _may_pair(self, images: str, files: str) -> bool:
+        """Not masks, nor the images of another split."""
+        if (images, files) not in self._pairs:
+            own_folders = set(images.lower().split("/")) - set(files.lower().split("/"))
+            splits = {split_of(images, self._root), split_of(files, self._root)} - {None}
+            self._pairs[images, files] = own_folders.isdisjoint(MASK_FOLDERS) and len(splits) < 2
+        return self._pairs[images, files]
 
-        return list(filter(may_be_its, self._by_stem.get(stem, [])))
+    def _nearest(self, images: list[str], file: str, stated: str) -> str:
+        home = parent(file)
 
-    def _nearest(self, images: list[Path], file: Path, stated: str) -> Path:
-        def nearness(image: Path) -> tuple[int, ...]:
+        def nearness(image: str) -> tuple[int, ...]:
+            folder = parent(image)
             return (
-                image.parent == file.parent,
-                image.name == stated,
-                not set(image.relative_to(self._root).parts).isdisjoint(IMAGE_FOLDERS),
-                self._split(image) == self._split(file),
-                len(set(image.parent.parts) & set(file.parent.parts)),
+                stem(image) == stem(file),
+                folder == home,
+                name_of(image) == stated,
+                not set(folder.removeprefix(self._root).split("/")).isdisjoint(IMAGE_FOLDERS),
+                split_of(folder, self._root) == split_of(home, self._root),
+                len(set(folder.split("/")) & set(home.split("/"))),
             )
 
         *_, second, first = sorted(images, key=nearness)
         if nearness(first) == nearness(second):
-            raise InputError(
-                f"{file} could describe {second} or {first}. Put it beside its own image."
-            )
+            raise BadFile(file, f"It could describe {second} or {first}. Put it beside its own.")
         return first
-
-    def _split(self, file: Path) -> str | None:
-        return split_of(file.parent, self._root)
 
 
 def stem_of(name: str) -> str:
     """Names hold dots of their own, so only a known suffix comes off."""
-    return name.rpartition(".")[0] if name.lower().endswith((*IMAGE_SUFFIXES, ".xml")) else name
+    return name.rpartition(".")[0] if name.lower().endswith(_SUFFIXES) else name

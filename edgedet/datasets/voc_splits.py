@@ -2,78 +2,71 @@
 
 from collections import defaultdict
 from collections.abc import Container
-from pathlib import Path, PureWindowsPath
 
 from edgedet.catalog import SPLITS
-from edgedet.datasets.layout import SPLIT_WORDS, split_of
+from edgedet.datasets.layout import SPLIT_WORDS, by_folder, settled
+from edgedet.datasets.problems import Problem
+from edgedet.datasets.tree import Tree, folded, name_of, parent, parts_of, stem
 from edgedet.datasets.voc_images import stem_of
-from edgedet.errors import InputError
-from edgedet.images import find_files
+from edgedet.documents import BadFile, read_lines
 
 _LIST_WORDS = SPLIT_WORDS | {"trainval": "trainval"}
 
 
-def files_by_split(files: list[Path], root: Path, images: Container[str]) -> dict[str, list[Path]]:
+def files_by_split(
+    files: list[str], root: str, images: Container[str], tree: Tree, problems: list[Problem]
+) -> dict[str, list[str]]:
     """By the dataset's lists, or else by the names of folders. `images` holds images' stems."""
-    by_home: dict[Path, list[Path]] = defaultdict(list)
+    by_home = defaultdict(list)
     for file in files:
-        own = (each.parent for each in file.parents if each.name.lower() == "annotations")
-        by_home[next((each for each in own if each.is_relative_to(root)), root)].append(file)
+        end = file.lower().rfind("/annotations/", len(root))
+        by_home[file[:end] if end >= 0 else root].append(file)
 
-    found: dict[str | None, list[Path]] = defaultdict(list)
+    found: dict[str | None, list[str]] = defaultdict(list)
     for home, own_files in by_home.items():
-        listed = _listed(home, own_files, images)
-        for split, members in listed.items():
+        listed = _listed(_lists(home, tree), own_files, images, problems)
+        for split, members in (listed or by_folder(own_files, root)).items():
             found[split] += members
-        if not listed:
-            for file in own_files:
-                is_both = "trainval" in file.relative_to(root).parts
-                found["train" if is_both else split_of(file.parent, root)].append(file)
-
-    unsplit = found.pop(None, [])
-    # Copies are the whole that the splits were cut from. Otherwise "train" could be a class.
-    names = {file.name for members in found.values() for file in members}
-    if found and (strays := [file for file in unsplit if file.name not in names]):
-        name, (member, *_) = next(each for each in found.items() if each[1])
-        raise InputError(
-            f"{member} seems to be in the {name} split, but {len(strays)} files are in none, such "
-            f"as {strays[0]}. List the splits in ImageSets/Main/train.txt and val.txt."
-        )
-    return {split: found[split] for split in SPLITS if found[split]} or {"train": unsplit}
+    return settled(found, problems)
 
 
-def read_lines(file: Path) -> list[str]:
-    try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise InputError(f"{file} is not UTF-8 text. Save it so.") from error
-    return [line.strip() for line in lines if line.strip()]
-
-
-def _listed(home: Path, files: list[Path], images: Container[str]) -> dict[str, list[Path]]:
+def _listed(
+    lists: list[tuple[str, str]], files: list[str], images: Container[str], problems: list[Problem]
+) -> dict[str | None, list[str]]:
     by_stem = defaultdict(list)
-    for file in files:
-        by_stem[file.stem].append(file)
+    for file in files if lists else []:
+        by_stem[folded(stem(file))].append(file)
 
-    def named_by(line: str, listing: Path) -> list[Path]:
+    def named_by(line: str) -> list[str] | None:
+        if len(matches := by_stem.get(folded(line), [])) == 1:
+            return matches
         # A second column holds a class's flag, or the XML file's own path.
         for text in (line, line.rsplit(maxsplit=1)[0]):
-            *folders, name = PureWindowsPath(text).parts or [text]
-            matches = by_stem.get(name) or by_stem.get(stem_of(name), [])
+            *folders, name = parts_of(text.strip('"')) or [text]
+            matches = by_stem.get(folded(name)) or by_stem.get(folded(stem_of(name)), [])
+            if len(matches) > 1:
+                matches = [each for each in matches if stem(each) in (name, stem_of(name))]
             for depth in range(1, len(folders) + 1):
                 if len(matches) > 1:
-                    matches = [x for x in matches if x.parent.parts[-depth] == folders[-depth]]
-            is_unlabelled = stem_of(name) in images and stem_of(name) not in by_stem
+                    matches = [x for x in matches if x.split("/")[-depth - 1] == folders[-depth]]
+            is_unlabelled = stem_of(name) in images and folded(stem_of(name)) not in by_stem
             if len(matches) == 1 or is_unlabelled:
                 return matches
-        raise InputError(
-            f"{listing} lists {line!r}, but no single XML file has that name. "
-            "Restore the file, or remove the line."
-        )
+        return None
 
-    splits: dict[str, set[Path]] = defaultdict(set)
-    for split, listing in _lists(home):
-        splits[split].update(*(named_by(line, listing) for line in read_lines(listing)))
+    splits: dict[str, set[str]] = defaultdict(set)
+    for split, listing in lists:
+        try:
+            for number, line in read_lines(listing):
+                if (matches := named_by(line)) is None and line[0] != "#":
+                    message = (
+                        f"It lists {line[:200]!r}, but no single XML file has that name. "
+                        "Restore the file, or remove the line."
+                    )
+                    problems.append(Problem("missing image", listing, message, number))
+                splits[split].update(matches or [])
+        except BadFile as error:
+            problems.append(Problem.of(error))
     if not any(splits.values()):
         return {}
     if not splits["train"]:
@@ -81,23 +74,23 @@ def _listed(home: Path, files: list[Path], images: Container[str]) -> dict[str, 
     return {split: sorted(splits[split]) for split in SPLITS}
 
 
-def _lists(home: Path) -> list[tuple[str, Path]]:
+def _lists(home: str, tree: Tree) -> list[tuple[str, str]]:
     """Those named after a split; or else each class's, which VoTT writes; or else loose ones."""
+    sets = tree.find(home, "imagesets")
     in_sets = [
         each
-        for folder in home.iterdir()
-        if folder.name.lower() == "imagesets"
-        for each in find_files(folder, (".txt",))
-        if each.parent == folder or each.parent.name.lower() == "main"
+        for each in (tree.files(sets, (".txt",)) if sets else [])
+        if parent(each) == sets or name_of(parent(each)).lower() == "main"
     ]
+    loose = [f"{home}/{name}" for name in tree.names(home) if name.lower().endswith(".txt")]
 
-    def word(file: Path) -> str:
-        return file.stem.lower().removesuffix("_list")
+    def word(file: str) -> str:
+        return stem(file).lower().removesuffix("_list")
 
     for candidates in (
         [(word(each), each) for each in in_sets],
         [(word(each).rpartition("_")[2], each) for each in in_sets],
-        [(word(each), each) for each in sorted(home.glob("*.txt"))],
+        [(word(each), each) for each in loose],
     ):
         if lists := [(_LIST_WORDS[name], each) for name, each in candidates if name in _LIST_WORDS]:
             return lists

@@ -8,9 +8,9 @@ import cv2
 from pydantic import ConfigDict, Field
 
 from edgedet.defaults import SHOWING_THRESHOLD
-from edgedet.deploy.drawing import draw
 from edgedet.deploy.engine import open_engine
 from edgedet.deploy.video import VIDEO_SUFFIXES, Video, video_writer
+from edgedet.drawing import draw
 from edgedet.errors import InputError
 from edgedet.images import IMAGE_SUFFIXES, Image, find_images, read_image
 from edgedet.postprocess import Detections

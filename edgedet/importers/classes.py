@@ -1,35 +1,31 @@
 """Class names, from a file in any of the forms that people keep them in."""
 
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgedet.errors import InputError, gist
+from edgedet.documents import MOST_JSON_BYTES, MOST_YAML_BYTES, parse_json, parse_yaml, read_text
+from edgedet.errors import InputError
 
 # Where Hugging Face, Ultralytics, COCO and others keep them.
 _KEYS = ("id2label", "names", "categories", "classes", "labels", "class_names")
 _QUOTED = r""" '(?:[^']|'')*' | "[^"]*" """
-# A YAML key at the margin, and all up to the next one.
-_SECTION = re.compile(rf"^(?:{'|'.join(_KEYS)}) *:((?:.|\n(?!\w))*)", re.MULTILINE)
+_YAML_KEY = re.compile(rf"^(?:{'|'.join(_KEYS)}) *:", re.MULTILINE)
 _NUMBERED = re.compile(r"""['"]?(\d+)['"]?(?:\s*[:,;\t]\s*|[.)]? +)(.*)""")
 _ADVICE = "Give one name on each line, in the model's order."
 
 
 def read_classes(path: Path) -> list[str]:
     """Lines of text, JSON, or the `names` of a YAML file."""
-    try:
-        content = path.read_bytes()
-        text = "\n".join(content.decode(json.detect_encoding(content)).splitlines())
-    except OSError as error:
-        raise InputError(f"Cannot read the class file {path} ({error.strerror}).") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    try:
-        is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
-        names = _from_json(text) if is_json else _from_text(text, path.suffix.lower())
-    except ValueError as error:
-        raise InputError(f"Cannot read classes from {path} ({gist(error)}). {_ADVICE}") from error
+    file, suffix = str(path), path.suffix.lower()
+    most = MOST_JSON_BYTES if suffix == ".json" else MOST_YAML_BYTES
+    text = "\n".join(read_text(file, most).splitlines())
+    if suffix == ".json" or text.lstrip().startswith("{"):
+        names = _from_document(parse_json(text, file))
+    elif suffix in (".yaml", ".yml") or _YAML_KEY.search(text):
+        names = _from_document(parse_yaml(text, file))
+    else:
+        names = _from_text(text)
     if not names:
         raise InputError(f"{path} holds no class names. {_ADVICE}")
     return names
@@ -58,8 +54,7 @@ def _in_order(indices: Sequence[int], names: list[str] | None) -> list[str] | No
     return [name for _, name in sorted(zip(indices, names, strict=True))]
 
 
-def _from_json(text: str) -> list[str] | None:
-    value = json.loads(text)
+def _from_document(value: object) -> list[str] | None:
     if isinstance(value, dict):
         value = next(
             (value[key] for key in _KEYS if isinstance(value.get(key), list | dict)), value
@@ -67,13 +62,8 @@ def _from_json(text: str) -> list[str] | None:
     return names_in(value)
 
 
-def _from_text(text: str, suffix: str) -> list[str] | None:
-    text = re.sub(rf"({_QUOTED}) | (?<!\S)\#.*", r"\1", text, flags=re.VERBOSE)
-    if section := _SECTION.search(text):
-        text = section[1]
-    elif suffix in (".yaml", ".yml") and re.search(r"^[^\W\d]\w* *:", text, re.MULTILINE):
-        raise ValueError("it has no `names`")
-    text = text.strip()
+def _from_text(text: str) -> list[str] | None:
+    text = re.sub(rf"({_QUOTED}) | (?<!\S)\#.*", r"\1", text, flags=re.VERBOSE).strip()
     is_bracketed = text[:1] + text[-1:] in ("[]", "{}")
     if is_bracketed or "\n" not in text:
         inside = text[1:-1] if is_bracketed else text.removeprefix("- ")

@@ -1,0 +1,49 @@
+"""Work on many files at once, with results in order."""
+
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+from edgedet.quiet import quietly
+
+T = TypeVar("T")
+R = TypeVar("R")
+MOST_WORKERS = 8
+WORTH_PROCESSES = 10_000  # small files, which take about as long to parse as workers to start
+
+
+def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """For hashing and decoding, which release the GIL. Few items are in flight at a time."""
+    waiting = iter(items)
+    with ThreadPoolExecutor(MOST_WORKERS) as pool:
+        while batch := list(islice(waiting, 256)):
+            yield from pool.map(work, batch)
+
+
+def in_processes(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """For parsing, which holds the GIL."""
+    if len(items) < WORTH_PROCESSES:
+        yield from _do(work, items)
+        return
+    # Unlike the standard library's workers, loky's do not run the user's script again.
+    from joblib.externals import loky
+
+    pool = loky.ProcessPoolExecutor(
+        min(loky.cpu_count(), MOST_WORKERS),
+        timeout=30,  # so that none outlives a killed parent for long
+        initializer=partial(signal.signal, signal.SIGINT, signal.SIG_IGN),
+    )
+    try:
+        batches = (items[start : start + 1000] for start in range(0, len(items), 1000))
+        for future in [pool.submit(_do, work, batch) for batch in batches]:
+            yield from future.result()
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _do(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    with quietly():
+        return list(map(work, items))

@@ -1,0 +1,90 @@
+"""The YOLO reader: a text file for each image, in shares of its size."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from edgedet.catalog import SPLITS
+from edgedet.datasets.layout import by_folder, dataset_folder, settled, split_of, unlabelled
+from edgedet.datasets.parallel import in_processes
+from edgedet.datasets.problems import Problem
+from edgedet.datasets.table import Reading, Table, joined
+from edgedet.datasets.tree import Tree, name_of, parent, unique_ids
+from edgedet.datasets.yolo_classes import name_classes
+from edgedet.datasets.yolo_config import (
+    CONFIG_SUFFIXES,
+    Config,
+    config_above,
+    find_config,
+    is_names_file,
+    read_config,
+)
+from edgedet.datasets.yolo_file import looks_like_labels, read_labels
+from edgedet.datasets.yolo_labels import label_files, left_over
+from edgedet.datasets.yolo_splits import images_by_split, is_list, loose_lists
+from edgedet.images import IMAGE_SUFFIXES
+
+
+def holds_labels(folder: str, tree: Tree) -> bool:
+    return any(map(looks_like_labels, tree.files(folder, (".txt",))))
+
+
+def read_yolo(source: str, tree: Tree) -> Reading:
+    """Read a folder, its data.yaml, .data or class file, a list of images, or one label file."""
+    problems: list[Problem] = []
+    root, config, only = _described(source, tree, problems)
+    listed = images_by_split(config, tree, problems) if config.splits else None
+    images = tree.files(root, IMAGE_SUFFIXES) if listed is None else list(chain(*listed.values()))
+    images = list(dict.fromkeys(images))
+    file_of = label_files(images, tree, problems)
+    if only:
+        file_of = {image: file for image, file in file_of.items() if file == only}
+    else:
+        problems += [*unlabelled(images, file_of, ".txt"), *left_over(file_of, tree)]
+    if listed is None:
+        listed = settled(by_folder(file_of, root), problems)
+    splits = {split: [x for x in listed.get(split, []) if x in file_of] for split in SPLITS}
+
+    files = list(dict.fromkeys(file_of[image] for image in chain(*splits.values())))
+    work = partial(read_labels, keypoint_values=config.keypoint_values)
+    packed = {}
+    for file, (rows, found) in zip(files, in_processes(work, files), strict=True):
+        packed[file] = rows
+        problems += found
+
+    tables = {}
+    for split, members in splits.items():
+        if members:
+            own = [file_of[image] for image in members]
+            ids, sizes = unique_ids(members, root), np.zeros((len(members), 2), np.int64)
+            counts, boxes = joined([packed[file] for file in own])
+            tables[split] = Table(ids, members, own, sizes, counts, boxes, [], is_relative=True)
+    classes = name_classes(tables, root, config, tree, problems)
+    return Reading("yolo", root, classes, tables, problems)
+
+
+def _described(source: str, tree: Tree, problems: list[Problem]) -> tuple[str, Config, str | None]:
+    """The dataset's folder, what is said of it, and the only label file to read, if one."""
+    if source.lower().endswith(CONFIG_SUFFIXES) and Path(source).is_file():
+        return parent(source), read_config(source, tree, problems), None
+    is_whole = Path(source).is_dir() or is_names_file(source)
+    folder = source if Path(source).is_dir() else parent(source)
+    is_listing = not is_whole and is_list(source)
+    is_below_labels = not is_whole and name_of(parent(folder)).lower() == "labels"
+    root = folder if is_listing else dataset_folder(parent(folder) if is_below_labels else folder)
+
+    if is_whole and (file := find_config(root, tree)):
+        config = read_config(file, tree, problems)
+    else:
+        # Part of a dataset takes its classes from the whole, but not its splits.
+        above = config_above(root, tree)
+        config = read_config(above, tree, problems) if above else Config(source, root)
+        config = replace(config, splits={})
+    if is_listing or (is_whole and not config.splits):
+        lists = {split_of(name_of(source)) or "train": [name_of(source)]}
+        splits = lists if is_listing else loose_lists(root, tree)
+        config = replace(config, home=root, base="", splits=splits)
+    return root, config, None if is_whole or is_listing else source
