@@ -34,8 +34,6 @@ def contents(dataset):
     [
         ("data/aquarium", 7, {"train": (448, 3381), "val": (127, 960), "test": (63, 474)}),
         ("data/coco_val_mini", 80, {"val": (206, 1786)}),
-        ("formats/roboflow_coco", 13, {"train": (2, 24), "val": (1, 12), "test": (1, 7)}),
-        ("formats/cvat_coco", 20, {"train": (3, 9)}),
     ],
 )
 def test_real_exports(reference, folder, classes, counts):

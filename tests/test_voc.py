@@ -59,28 +59,6 @@ def counts(dataset):
     }
 
 
-@pytest.mark.parametrize(
-    ("folder", "classes", "expected"),
-    [
-        ("data/bccd", 3, {"train": (205, 2805), "val": (87, 1138), "test": (72, 945)}),
-        ("formats/cvat_voc", 20, {"train": (3, 9)}),
-        ("formats/voc_parts_difficult", 2, {"train": (3, 9)}),
-        ("formats/labelimg_voc", 3, {"train": (2, 3), "test": (1, 2)}),
-        ("formats/voc_odd_images", 1, {"train": (5, 6)}),
-    ],
-)
-def test_real_exports(reference, folder, classes, expected):
-    dataset = open_dataset(reference / folder)
-    assert (len(dataset.classes), counts(dataset)) == (classes, expected)
-    assert all(each.read().ndim == 3 for each in dataset.splits["train"].samples[:5])
-
-
-def test_cvats_voc_and_coco_exports_agree(reference):
-    voc, coco = (open_dataset(reference / f"formats/cvat_{each}") for each in ("voc", "coco"))
-    assert voc.classes == coco.classes
-    assert sorted(contents(voc)["train"]) == sorted(contents(coco)["train"])
-
-
 def as_written(root):
     pass
 

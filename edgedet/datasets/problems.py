@@ -1,7 +1,7 @@
 """What can be wrong with a dataset. Readers collect it all, and their callers decide."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from edgedet.documents import BadFile, printable
 from edgedet.errors import InputError
@@ -29,7 +29,7 @@ class Problem:
     file: str
     message: str  # the cause, and the next step
     line: int | None = None
-    blocks: bool = field(init=False)  # whether commands other than `data` refuse the dataset
+    blocks: bool = False  # whether other commands than `data` refuse it; set by its kind
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "blocks", self.kind not in HARMLESS)

@@ -17,8 +17,8 @@ from edgedet.datasets.problems import as_notes, require_harmless
 from edgedet.datasets.table import Reading
 from edgedet.datasets.tree import Tree, name_of
 from edgedet.datasets.voc import holds_voc, read_voc
-from edgedet.datasets.yolo import holds_labels, read_yolo
-from edgedet.datasets.yolo_config import CONFIG_SUFFIXES, find_config, is_names_file
+from edgedet.datasets.yolo import holds_labels, is_yolo_file, read_yolo
+from edgedet.datasets.yolo_config import find_config
 from edgedet.errors import InputError
 from edgedet.images import find_images, read_image
 from edgedet.storage import PathLike
@@ -78,10 +78,14 @@ def _reader_for(path: Path) -> Callable[[], Reading] | None:
     if path.is_file():
         # A link to a file keeps its own place, since the images lie near the link.
         source = (path.parent.resolve() / path.name).as_posix()
-        if suffix in (*CONFIG_SUFFIXES, ".txt") or is_names_file(source):
+        if is_yolo_file(source):
             return partial(read_yolo, source, tree)
-        read = {".xml": read_voc, ".json": read_coco}.get(suffix)
-        return read and partial(read, source, tree)
+        if suffix not in (".xml", ".json"):
+            raise InputError(
+                f"{path} is not COCO JSON, Pascal VOC XML or a YOLO file. "
+                "Give the dataset's folder, unpacked."
+            )
+        return partial(read_voc if suffix == ".xml" else read_coco, source, tree)
     source = path.resolve().as_posix()
     if annotation_files(source, tree):
         return partial(read_coco, source, tree)

@@ -177,7 +177,7 @@ def _notes(boxes: Mapping[str, _Boxes], classes: Sequence[str]) -> Iterator[str]
         (scored, learned, "are in val but not in train, so they will score 0"),
         (learned, scored, "are in train but not in val, so the mAP leaves them out"),
     ):
-        if names := [classes[label] for label in np.setdiff1d(these, others)]:
+        if names := [classes[label] for label in np.setdiff1d(these, others).tolist()]:
             yield f"Some classes {fate}: {some(names)}."
 
 

@@ -32,6 +32,12 @@ def holds_labels(folder: str, tree: Tree) -> bool:
     return any(map(looks_like_labels, tree.files(folder, (".txt",))))
 
 
+def is_yolo_file(file: str) -> bool:
+    name = file.lower()
+    is_text = name.endswith(".txt") and (is_list(file) or looks_like_labels(file))
+    return is_text or name.endswith(CONFIG_SUFFIXES) or is_names_file(file)
+
+
 def read_yolo(source: str, tree: Tree) -> Reading:
     """Read a folder, its data.yaml, .data or class file, a list of images, or one label file."""
     problems: list[Problem] = []

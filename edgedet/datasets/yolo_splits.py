@@ -1,6 +1,7 @@
 """Which images each split of a YOLO dataset has, from paths written on any machine."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from edgedet.datasets.layout import SPLIT_WORDS, split_of
@@ -32,13 +33,24 @@ def is_list(file: str) -> bool:
 
 def images_by_split(config: Config, tree: Tree, problems: list[Problem]) -> dict[str, list[str]]:
     here, base = config.home, parts_of(config.base)
-    bases = [*_folders(base, [here], tree), here, parent(here)] if base else [here, parent(here)]
+    # A folder that holds only configs stands for the one above it.
+    is_aside = not any(Path(here, name).is_dir() for name in tree.names(here))
+    own = [here, parent(here)] if is_aside else [here]
+    bases = [*_folders(base, own, tree), *own, parent(here)]
+    # Roboflow's `../train` means the folder inside, even if another dataset's lies above.
+    first = parts_of(next(chain(*config.splits.values()), ""))
+    is_one_off = first[:1] == [".."] and tree.follow(here, first[1:]) is not None
     splits = {}
     for split, entries in config.splits.items():
         images: list[str] = []
         for entry in entries:
-            place = next(_places(parts_of(entry), bases, tree), None)
-            if place is None:
+            parts = parts_of(entry)
+            if is_one_off and parts[:1] == [".."]:
+                places = list(_places(parts[1:], [here, here], tree))
+            else:
+                places = list(_places(parts, bases, tree))
+            problems += _copies(places, config.file, here)
+            if (place := next(iter(places), None)) is None:
                 # Roboflow names all three splits, even when it exports only one.
                 kind = (
                     "missing split" if split != "train" and len(entries) == 1 else "missing image"
@@ -53,6 +65,15 @@ def images_by_split(config: Config, tree: Tree, problems: list[Problem]) -> dict
                 images += _listed(place, [parent(place), *bases], tree, problems)
         splits[split] = list(dict.fromkeys(images))
     return splits
+
+
+def _copies(places: list[str], file: str, home: str, line: int | None = None) -> Iterator[Problem]:
+    """A copied dataset whose paths still lead to the original would be read without its edits."""
+    own = next((each for each in places if each.startswith(f"{home}/")), None)
+    is_copy = own and places[0].endswith(own.removeprefix(home))
+    if own and is_copy and not Path(own).samefile(places[0]):
+        message = f"It names {places[0]}, but {own} lies beside it. Write the one to use."
+        yield Problem("ambiguous", file, message, line)
 
 
 def _with_images(folder: str, tree: Tree) -> str:
@@ -71,6 +92,7 @@ def _listed(file: str, bases: list[str], tree: Tree, problems: list[Problem]) ->
         written, slash, name = line.strip('"').replace("\\", "/").rpartition("/")
         if written not in folders:
             places = list(_places(parts_of(written + slash), bases, tree))
+            problems += _copies(places, file, parent(file), number)
             folders[written] = places + [_with_images(each, tree) for each in bases if not written]
         if image := next(filter(None, (tree.find(each, name) for each in folders[written])), None):
             yield image
@@ -88,9 +110,6 @@ def _folders(parts: Sequence[str], bases: list[str], tree: Tree) -> list[str]:
 def _places(parts: list[str], bases: list[str], tree: Tree) -> Iterator[str]:
     """What exists of a path as written, then with ever fewer folders, then with `val` respelled."""
     parts = parts[-_MOST_PARTS:]
-    # Roboflow's `../train` means the folder inside, even if another dataset's lies above.
-    if parts[:1] == [".."] and (inside := tree.follow(bases[0], parts[1:])):
-        yield inside
     # Without its split's own folder, a path would lead to every split's images.
     own = next((at for at in range(len(parts))[-2:] if parts[at].lower() in SPLIT_WORDS), None)
     spellings = [parts]
