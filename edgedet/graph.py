@@ -1,13 +1,14 @@
 """edgedet's ONNX files: their contract, their stages and their arithmetic."""
 
 import math
+from collections import Counter
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from edgedet.errors import InputError
-from edgedet.manifest import METADATA_KEY, ModelManifest
+from edgedet.manifest import METADATA_KEY, ModelManifest, StageSize
 
 OPSET = 19
 IR_VERSION = 9
@@ -100,6 +101,32 @@ def multiply_adds_by_node(model: onnx.ModelProto) -> dict[str, int]:
                 "MatMul": math.prod(result) * data[-1],
             }[node.op_type]
     return counts
+
+
+def parameters_by_stage(model: onnx.ModelProto) -> Counter[str | None]:
+    """Weights and biases, but not the grids and position codes that folding also leaves."""
+    unclaimed = {each.name: math.prod(each.dims) for each in model.graph.initializer}
+    products = {node.output[0] for node in model.graph.node if node.op_type == "MatMul"}
+    counts: Counter[str | None] = Counter()
+    for node in model.graph.node:
+        is_bias = node.op_type == "Add" and products.intersection(node.input)
+        is_learned = node.op_type in WEIGHTED_OPS or node.op_type.endswith("Normalization")
+        if (is_learned or is_bias) and stage_of(node) not in FULL_PRECISION_STAGES:
+            counts[stage_of(node)] += sum(unclaimed.pop(name, 0) for name in node.input)
+    return counts
+
+
+def stage_sizes(model: onnx.ModelProto, batch: int) -> dict[str, StageSize]:
+    """Of the stages that it has."""
+    parameters, by_node = parameters_by_stage(model), multiply_adds_by_node(model)
+    multiply_adds: Counter[str | None] = Counter()
+    for node in model.graph.node:
+        multiply_adds[stage_of(node)] += by_node.get(node.name, 0)
+    return {
+        stage: StageSize(parameters=parameters[stage], multiply_adds=multiply_adds[stage] // batch)
+        for stage in STAGES
+        if stage in multiply_adds
+    }
 
 
 def count_multiply_adds(model: onnx.ModelProto) -> tuple[int, int]:

@@ -130,6 +130,11 @@ class Check(Record):
     float_layers: list[str] = Field(default_factory=list)
 
 
+class StageSize(Record):
+    parameters: int
+    multiply_adds: int  # for one image
+
+
 class EngineManifest(Stored):
     remedy = "Make an engine folder with `edgedet build-engine`."
     format: str = "edgedet-engine"
@@ -142,6 +147,7 @@ class EngineManifest(Stored):
     device: str
     gpu: Gpu | None = Field(None, description="The GPU that it was built for, if for any one")
     multiply_adds: int
+    stages: dict[str, StageSize] | None = None
     int8_share: float
     int8_weight_bits: int | None
     calibrated_on: ImageSet | None

@@ -1,7 +1,8 @@
 """A loaded model: the one thing that differs between runtimes on the inference path."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from edgedet.preprocess import Placement, letterbox
 from edgedet.records import Record
 
 GPU_STAGES = ("upload", "compute", "download")
+PROFILED_PASSES = 9
+PROFILED_SECONDS = 0.25
 
 
 class Layer(Record):
@@ -21,8 +24,18 @@ class Layer(Record):
 
     name: str
     nodes: list[str]
-    precision: str | None
+    precision: str | None = None  # where the runtime says
     ms: float
+    stage: str | None = None
+
+
+def profiled_passes() -> Iterator[int]:
+    """Enough for a median, unless the engine is slow."""
+    deadline = time.perf_counter() + PROFILED_SECONDS
+    for number in range(PROFILED_PASSES):
+        yield number
+        if time.perf_counter() > deadline:
+            return
 
 
 class Runner(ABC):
@@ -50,7 +63,7 @@ class Runner(ABC):
         return None
 
     def layers(self) -> list[Layer] | None:
-        """Timed in passes of their own, since that slows the engine down."""
+        """On the present input, in passes of their own, since timing them slows the engine."""
         return None
 
     def close(self) -> None:  # noqa: B027

@@ -6,8 +6,7 @@ import pytest
 
 import edgedet
 from edgedet import InputError
-from edgedet.measure import bench
-from edgedet.measure.latency import ROUNDS
+from edgedet.measure.latency import Stopwatch
 from edgedet.reporting.table import conditions, tabulate
 from edgedet.study import making, work
 from tests.support import TINY, cut_off, editing, everything_in
@@ -16,14 +15,14 @@ from tests.support import TINY, cut_off, editing, everything_in
 @pytest.fixture(scope="module")
 def compared(data, tmp_path_factory):
     """Two necks by the clock, and the order that their engines were timed in."""
-    order, time_round = [], bench.time_round
+    order, time = [], Stopwatch.time
 
-    def spy(predictor, images, number):
-        order.append((number, predictor.model.recipe.neck))
-        return time_round(predictor, images, number)
+    def spy(watch, calls):
+        order.append(watch.predictor.model.recipe.neck)
+        time(watch, calls)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bench, "time_round", spy)
+        patch.setattr(Stopwatch, "time", spy)
         out = tmp_path_factory.mktemp("study")
         return edgedet.compare(data, necks="none, fpn,", minutes=0.03, out=out, **TINY), order
 
@@ -36,7 +35,7 @@ def test_a_row_per_neck_and_precision_under_equal_conditions(compared):
     assert (
         len({row.manifest.model.recipe.but(neck="fpn", p6_from=None) for row in result.rows}) == 1
     )
-    assert order == [(number, row.neck) for number in range(ROUNDS) for row in result.rows]
+    assert sorted(order[:4]) == sorted(order[-4:]) == ["fpn", "fpn", "none", "none"]
     assert result.recommendation.accuracy.map == max(row.accuracy.map for row in result.rows)
     assert (result.failures, result.notes) == ([], [])
 
@@ -99,18 +98,18 @@ def test_one_failed_row_loses_no_other_and_no_data_means_no_map(monkeypatch):
     assert edgedet.report(result.folder).notes == result.notes
 
 
-def test_a_failure_in_the_first_trial_or_the_last_round_loses_only_its_row(data, monkeypatch):
-    trial, time_round = making.Workshop.seconds_per_step, bench.time_round
+def test_a_failure_in_the_first_trial_or_in_timing_loses_only_its_row(data, monkeypatch):
+    trial, time = making.Workshop.seconds_per_step, Stopwatch.time
 
     def panet_runs_out(workshop, recipe):
         return 1 / (recipe.neck != "panet") * trial(workshop, recipe)
 
-    def none_stops(predictor, images, number):
-        assert (predictor.model.recipe.neck, number) != ("none", ROUNDS - 1)
-        return time_round(predictor, images, number)
+    def none_stops(watch, calls):
+        assert watch.predictor.model.recipe.neck != "none"
+        time(watch, calls)
 
     monkeypatch.setattr(making.Workshop, "seconds_per_step", panet_runs_out)
-    monkeypatch.setattr(bench, "time_round", none_stops)
+    monkeypatch.setattr(Stopwatch, "time", none_stops)
     options = TINY | {"size": None, "sizes": [(96, 64)], "precisions": "fp32", "steps": 1}
     result = edgedet.compare(data, necks="none,fpn,panet", **options)
     assert [row.neck for row in result.rows] == ["fpn"]

@@ -38,14 +38,19 @@ class Engine:
         runtime.require_run()
         return cls(folder, manifest)
 
-    def load(self, threads: int | None) -> Runner:
+    def load(self, threads: int | None, cache: Path | None = None) -> Runner:
+        """A runtime may keep in the folder `cache` what makes its next load quicker."""
         require_threads(threads)
-        runtime = load_runtime(self.manifest.runtime)
-        return runtime.open(self.folder, self.manifest, threads or this_host().cores)
+        runtime, threads = load_runtime(self.manifest.runtime), threads or this_host().cores
+        if cache is None:
+            return runtime.open(self.folder, self.manifest, threads)
+        return runtime.open_cached(self.folder, self.manifest, threads, cache)
 
-    def predictor(self, score_threshold: float, threads: int | None) -> Predictor:
+    def predictor(
+        self, score_threshold: float, threads: int | None, cache: Path | None = None
+    ) -> Predictor:
         require_threshold(score_threshold)
-        return Predictor(self.load(threads), self.manifest.model, score_threshold)
+        return Predictor(self.load(threads, cache), self.manifest.model, score_threshold)
 
 
 def open_engine(

@@ -8,7 +8,7 @@ from typing import Any
 
 from edgedet.errors import EdgedetError
 from edgedet.host import this_host
-from edgedet.manifest import EngineManifest, ModelManifest
+from edgedet.manifest import EngineManifest, ModelManifest, StageSize
 from edgedet.runner import Runner
 from edgedet.runtimes import Order, Runtime
 from edgedet.storage import files_in, sha256
@@ -48,6 +48,7 @@ class Site:
             device=self.runtime.device(),
             gpu=self.runtime.gpu(),
             multiply_adds=self.multiply_adds,
+            stages=self._stage_sizes,
             int8_share=0.0,
             int8_weight_bits=None,
             calibrated_on=None,
@@ -56,6 +57,10 @@ class Site:
 
     def open(self, manifest: EngineManifest) -> Runner:
         return self.runtime.open(self.order.folder, manifest, this_host().cores)
+
+    @cached_property
+    def _stage_sizes(self) -> dict[str, StageSize]:
+        return self.runtime.stage_sizes(self.source)
 
     @cached_property
     def _source_sha256(self) -> str:

@@ -1,11 +1,11 @@
 """Measuring several engines under one protocol."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from datetime import datetime, timezone
-from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -15,21 +15,32 @@ from edgedet.datasets.dataset import Split
 from edgedet.datasets.source import generated_images
 from edgedet.deploy.choose import load_runtime
 from edgedet.deploy.engine import Engine, require_threads
-from edgedet.host import GpuState, this_host
-from edgedet.images import Image
+from edgedet.host import this_host
+from edgedet.manifest import StageSize
 from edgedet.measure.intervals import percentile_interval
-from edgedet.measure.latency import ROUNDS, Round, time_round, timing_images
-from edgedet.measure.record import Conditions, Latency, Percentiles, Profile, rounds_of
+from edgedet.measure.latency import Stopwatch, resizing_on, timing_images
+from edgedet.measure.load import disturbances, load_between, over_quota, read_counters
+from edgedet.measure.record import (
+    Conditions,
+    Latency,
+    Load,
+    Percentiles,
+    Profile,
+    StageCost,
+    rounds_of,
+)
+from edgedet.measure.rounds import WARM_UP_CALLS, Guard, Round, Schedule, tail_notes
+from edgedet.measure.sustained import Plan, sustain
 from edgedet.predictor import require_threshold
-from edgedet.progress import Progress, track
+from edgedet.progress import Progress
+from edgedet.runner import Layer
 
 STAND_IN_IMAGES = 30
-AROUND_ENGINE = ("preprocess", "postprocess")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """An engine that is known to load, with its score, ready to be timed."""
+    """An engine with its score, ready to be timed."""
 
     engine: Engine
     assessment: Assessment | None = None
@@ -55,10 +66,9 @@ class Bench:
     def enter(self, engine: Engine, progress: Progress, results: Path | None = None) -> Entry:
         """Score an engine, if it is trained and there is something to score it on."""
         model, split = engine.manifest.model, self.split
+        if split is None or not model.is_trained:
+            return Entry(engine)
         with engine.predictor(self.score_threshold, self.threads) as predictor:
-            if split is None or not model.is_trained:
-                predictor.runner.run()
-                return Entry(engine)
             found = detect_all(predictor, split, progress)
         if results is not None:
             save_results(split, found, results)
@@ -68,24 +78,20 @@ class Bench:
         return Entry(engine, assess(split, found), notes)
 
     def time(
-        self,
-        entries: Sequence[Entry],
-        progress: Progress,
-        guard: Callable[[str], AbstractContextManager[object]] = nullcontext,
+        self, entries: Sequence[Entry], progress: Progress, guard: Guard = nullcontext
     ) -> list[Profile]:
-        """Time in interleaved rounds, so that drift hits every engine alike.
-
-        One engine is loaded at a time: memory stays flat, and no idle thread pool spins against
-        the engine on the clock. If `guard` swallows an engine's failure, that engine drops out.
-        """
-        split = self.split or generated_images(STAND_IN_IMAGES)
+        """Time them side by side. If `guard` swallows an engine's failure, that one drops out."""
+        split, started = self._timed_split(), datetime.now(timezone.utc)
         images = timing_images(split)
-        started = datetime.now(timezone.utc)
-        timed: list[tuple[Entry, list[Round]]] = [(entry, []) for entry in entries]
-        for number, (entry, rounds) in track([*product(range(ROUNDS), timed)], "Timing", progress):
-            if len(rounds) == number:
-                with guard(entry.engine.folder.name):
-                    rounds.append(self._round(entry.engine, images, number))
+        with TemporaryDirectory() as cache, resizing_on(self.threads):
+            schedule = Schedule(
+                lambda engine: engine.predictor(self.score_threshold, self.threads, Path(cache)),
+                images,
+                guard,
+            )
+            before = read_counters()
+            timed = schedule.time([entry.engine for entry in entries], progress)
+            load = load_between(before, read_counters())
 
         def conditions(entry: Entry, threads: int | None) -> Conditions:
             return Conditions(
@@ -99,26 +105,46 @@ class Bench:
             )
 
         return [
-            _profile(entry, rounds, conditions(entry, rounds[0].threads))
-            for entry, rounds in timed
-            if len(rounds) == ROUNDS
+            _profile(entry, rounds, conditions(entry, rounds[0].threads), load)
+            for entry, rounds in zip(entries, timed, strict=True)
+            if rounds is not None
         ]
 
-    def _round(self, engine: Engine, images: Sequence[Image], number: int) -> Round:
-        with engine.predictor(self.score_threshold, self.threads) as predictor:
-            timed = time_round(predictor, images, number)
-            is_last = number == ROUNDS - 1
-            return replace(timed, layers=predictor.runner.layers()) if is_last else timed
+    def sustain(self, engine: Engine, timed: Profile, plan: Plan, progress: Progress) -> Profile:
+        """Its profile, with a long or paced run added."""
+        images = timing_images(self._timed_split())
+        with (
+            engine.predictor(self.score_threshold, self.threads) as predictor,
+            resizing_on(self.threads),
+        ):
+            watch = Stopwatch(predictor, images)
+            watch.warm_up(WARM_UP_CALLS, 0.0)
+            before = read_counters()
+            pacing, drift = sustain(watch.call, plan, predictor.runner.gpu_state, progress)
+            load = load_between(before, read_counters())
+        states = [each.gpu_state for each in drift.windows if each.gpu_state is not None]
+        run = "paced run" if pacing else "long run"
+        notes = [*timed.notes, *disturbances(load, timed.protocol.threads, states, f"in the {run}")]
+        if not predictor.model.is_trained:
+            notes.append(f"The engine is untrained, so the {run} timed no post-processing.")
+        drift = drift.model_copy(update={"load": load})
+        return timed.model_copy(update={"pacing": pacing, "drift": drift, "notes": notes})
+
+    def _timed_split(self) -> Split:
+        return self.split or generated_images(STAND_IN_IMAGES)
 
 
-def _profile(entry: Entry, rounds: list[Round], conditions: Conditions) -> Profile:
+def _profile(
+    entry: Entry, rounds: list[Round], conditions: Conditions, load: Load | None
+) -> Profile:
     manifest, last, scored = entry.engine.manifest, rounds[-1], entry.assessment
-    is_trained, recipe = manifest.model.is_trained, manifest.model.recipe
-    stages = [each for each in last.timings if is_trained or each not in AROUND_ENGINE]
-    timings = {stage: [each.timings[stage] for each in rounds] for stage in stages}
-    by_round = {stage: rounds_of(timings, stage) for stage in stages + ["total"] * is_trained}
+    recipe, threads = manifest.model.recipe, conditions.threads
+    timings = {stage: [each.timings[stage] for each in rounds] for stage in last.timings}
+    stages = [*timings, "total"] if manifest.model.is_trained else list(timings)
+    by_round = {stage: rounds_of(timings, stage) for stage in stages}
     samples = {stage: np.concatenate(calls) for stage, calls in by_round.items()}
     states = [each.gpu_state for each in rounds if each.gpu_state is not None]
+    layers = _typical([each.layers for each in rounds if each.layers])
     return Profile(
         engine=entry.engine.folder,
         neck=recipe.neck if recipe else None,
@@ -131,26 +157,42 @@ def _profile(entry: Entry, rounds: list[Round], conditions: Conditions) -> Profi
             for stage, calls in by_round.items()
             if stage in ("engine", "total")
         },
+        stages=_stage_costs(layers or [], manifest.stages or {}),
+        load=load,
         accuracy=scored.accuracy if scored else None,
         best_f1=scored.best_f1 if scored else None,
         accuracy_detail=scored.detail if scored else None,
         ruled_out=entry.ruled_out,
         screening=entry.screening,
-        notes=[*entry.notes, *manifest.model.postprocessing.notes, *_disturbances(states)],
+        notes=[
+            *entry.notes,
+            *manifest.model.postprocessing.notes,
+            *tail_notes(len(samples.get("total", ()))),
+            *over_quota(threads),
+            *disturbances(load, threads, states, "while this was timed"),
+        ],
         varied=list(entry.varied),
         label=entry.label,
         protocol=conditions,
         host=this_host(),
         gpu=last.gpu,
         gpu_states=states or None,
-        layers=last.layers,
+        layers=layers,
         manifest=manifest,
         timings_ms=timings,
     )
 
 
-def _disturbances(states: Sequence[GpuState]) -> Iterator[str]:
-    if reasons := sorted({reason for each in states for reason in each.throttling or ()}):
-        yield f"The GPU was throttled while this was timed: {', '.join(reasons)}."
-    if any(each.other_processes for each in states):
-        yield "Other processes had the GPU open while this was timed."
+def _typical(passes: list[list[Layer]]) -> list[Layer] | None:
+    """The one with the median sum."""
+    ranked = sorted(passes, key=lambda layers: sum(each.ms for each in layers))
+    return ranked[len(ranked) // 2] if ranked else None
+
+
+def _stage_costs(layers: list[Layer], sizes: dict[str, StageSize]) -> dict[str, StageCost] | None:
+    if not sizes or not layers or any(each.stage is None for each in layers):
+        return None
+    return {
+        stage: StageCost(ms=sum(each.ms for each in layers if each.stage == stage), **dict(size))
+        for stage, size in sizes.items()
+    }

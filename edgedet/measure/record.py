@@ -57,7 +57,8 @@ class StageCost(Record):
 class Load(Record):
     """What else took the CPU while an engine was timed."""
 
-    # How many of this process's cores other processes kept busy, on average.
+    cpus: int  # that this process may use
+    # How many of them other processes kept busy, on average.
     other_cores: float
     # How many a hypervisor gave to other machines while they had work.
     stolen_cores: float
@@ -95,6 +96,7 @@ class Drift(Record):
     windows: list[Window]
     # The median of its last quarter over that of its first. None if it had too few calls.
     change: Interval | None
+    load: Load | None = None
 
 
 class Conditions(Record):
@@ -151,6 +153,12 @@ class Profile(Stored):
     def samples(self, stage: str) -> NDArray[np.float64]:
         """Every call's milliseconds in one of `Latency`'s stages, which must have been timed."""
         return np.concatenate(self.rounds(stage))
+
+    @property
+    def stages_share(self) -> float | None:
+        """The stages' sum over the median that it should explain, since it is not scaled to fit."""
+        whole = self.latency_ms.compute or self.latency_ms.engine
+        return sum(each.ms for each in self.stages.values()) / whole.p50 if self.stages else None
 
     def write(self, path: Path, home: Path | None = None) -> None:
         """`home` is the folder that the file will end up in, if not the one it is written to."""

@@ -9,9 +9,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from edgedet.errors import InputError, needs_extra
 from edgedet.host import Gpu
-from edgedet.manifest import EngineManifest, ModelManifest
+from edgedet.manifest import CheckpointManifest, EngineManifest, ModelManifest, StageSize
 from edgedet.models.checkpoint import load_weights, read_manifest
+from edgedet.models.detector import Detector
 from edgedet.models.runner import TorchRunner
+from edgedet.models.stages import metered, parameters_by_stage
 from edgedet.runner import Runner
 from edgedet.runtimes import CheckpointRuntime, Order
 
@@ -51,9 +53,12 @@ class Torch(CheckpointRuntime):
     def describe(self, checkpoint: Path, batch: int) -> tuple[ModelManifest, int]:
         trained = read_manifest(checkpoint)
         detector = load_weights(checkpoint, trained, trained.recipe.size)
-        with FlopCounterMode(display=False) as counter:
-            TorchRunner(detector.requires_grad_(False), detector.describe(trained, 1)).run()
-        return detector.describe(trained, batch), counter.get_total_flops() // 2
+        multiply_adds = sum(each.multiply_adds for each in _sizes(detector, trained).values())
+        return detector.describe(trained, batch), multiply_adds
+
+    def stage_sizes(self, source: Path) -> dict[str, StageSize]:
+        trained = read_manifest(source)
+        return _sizes(load_weights(source, trained, trained.recipe.size), trained)
 
     def build(self, model: Path, order: Order) -> None:
         shutil.copyfile(model, order.folder / FILE)
@@ -69,3 +74,13 @@ class Torch(CheckpointRuntime):
         from edgedet.runtimes.gpu_runner import GpuRunner
 
         return GpuRunner(model, partial(TorchNetwork, detector, manifest.precision))
+
+
+def _sizes(detector: Detector, trained: CheckpointManifest) -> dict[str, StageSize]:
+    counter, parameters = FlopCounterMode(display=False), parameters_by_stage(detector)
+    with counter, metered(detector, counter.get_total_flops) as flops:
+        TorchRunner(detector.requires_grad_(False), detector.describe(trained, 1)).run()
+    return {
+        stage: StageSize(parameters=parameters[stage], multiply_adds=int(count) // 2)
+        for stage, count in flops.items()
+    }

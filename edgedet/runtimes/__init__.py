@@ -8,8 +8,9 @@ from typing import Generic, TypeVar
 
 import onnx
 
+from edgedet import graph
 from edgedet.host import Gpu, this_host
-from edgedet.manifest import EngineManifest, ModelManifest
+from edgedet.manifest import EngineManifest, ModelManifest, StageSize
 from edgedet.progress import Progress, silent
 from edgedet.runner import Runner
 
@@ -71,11 +72,21 @@ class Runtime(ABC, Generic[Source]):
         return None
 
     @abstractmethod
+    def stage_sizes(self, source: Path) -> dict[str, StageSize]:
+        """Of a file that it builds from."""
+
+    @abstractmethod
     def build(self, model: Source, order: Order) -> None:
         """Write the runtime's own files."""
 
     @abstractmethod
     def open(self, folder: Path, manifest: EngineManifest, threads: int) -> Runner: ...
+
+    def open_cached(
+        self, folder: Path, manifest: EngineManifest, threads: int, cache: Path
+    ) -> Runner:
+        """For an engine that will be opened many times. `cache` is a folder that lasts as long."""
+        return self.open(folder, manifest, threads)
 
 
 class GraphRuntime(Runtime[onnx.ModelProto]):
@@ -84,6 +95,10 @@ class GraphRuntime(Runtime[onnx.ModelProto]):
     @property
     @abstractmethod
     def int8_layout(self) -> Int8Layout: ...
+
+    def stage_sizes(self, source: Path) -> dict[str, StageSize]:
+        model, manifest = graph.read_model(source)
+        return graph.stage_sizes(model, manifest.batch)
 
     def mismatch(self, manifest: EngineManifest) -> str | None:
         bits = manifest.int8_weight_bits

@@ -1,7 +1,8 @@
 """ONNX Runtime, on the CPU."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
@@ -12,8 +13,9 @@ from edgedet.host import this_host
 from edgedet.manifest import EngineManifest, ModelManifest
 from edgedet.postprocess import Floats
 from edgedet.preprocess import blank_batch
-from edgedet.runner import Runner
+from edgedet.runner import Layer, Runner, profiled_passes
 from edgedet.runtimes import GraphRuntime, Int8Layout, Order
+from edgedet.runtimes.onnxruntime_trace import read_layers
 
 FILE = "model.onnx"
 ERRORS_ONLY = 3
@@ -33,8 +35,8 @@ class OnnxRuntime(GraphRuntime):
     def build(self, model: onnx.ModelProto, order: Order) -> None:
         (order.folder / FILE).write_bytes(model.SerializeToString())
 
-    def open(self, folder: Path, manifest: EngineManifest, threads: int) -> "Session":
-        return Session((folder / FILE).read_bytes(), manifest.model, threads)
+    def open(self, folder: Path, manifest: EngineManifest, threads: int) -> "EngineSession":
+        return EngineSession(folder / FILE, manifest.model, threads)
 
 
 class Session(Runner):
@@ -54,14 +56,35 @@ class Session(Runner):
         return boxes, scores
 
 
+class EngineSession(Session):
+    def __init__(self, file: Path, manifest: ModelManifest, threads: int) -> None:
+        super().__init__(file.read_bytes(), manifest, threads)
+        self._file = file
+
+    def layers(self) -> list[Layer]:
+        model = self._file.read_bytes()
+        with TemporaryDirectory() as folder:
+            traced = cpu_session(model, self.threads, trace=Path(folder, "trace"))
+            run = partial(traced.run, OUTPUTS, {INPUT: self.images})
+            run()
+            for _ in profiled_passes():
+                run()
+            return read_layers(Path(traced.end_profiling()), onnx.load_from_string(model).graph)
+
+
 def cpu_session(
-    model: bytes, threads: int | None = None, uses_integer_kernels: bool = True
+    model: bytes,
+    threads: int | None = None,
+    uses_integer_kernels: bool = True,
+    trace: Path | None = None,
 ) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or this_host().cores
     options.log_severity_level = ERRORS_ONLY
     if not uses_integer_kernels:  # They may saturate where another runtime's do not.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
+    if trace is not None:
+        options.enable_profiling, options.profile_file_prefix = True, str(trace)
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 

@@ -1,7 +1,10 @@
 """OpenVINO, on the CPU."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import onnx
 import openvino
 
@@ -10,8 +13,9 @@ from edgedet.graph import INPUT, OUTPUTS
 from edgedet.host import this_host
 from edgedet.manifest import EngineManifest
 from edgedet.postprocess import Floats
-from edgedet.runner import Runner
+from edgedet.runner import Layer, Runner, profiled_passes
 from edgedet.runtimes import GraphRuntime, Int8Layout, Order
+from edgedet.runtimes.layers import with_stages
 from edgedet.runtimes.onnxruntime import safe_weight_bits
 
 FILE = "model.xml"
@@ -61,15 +65,26 @@ class OpenVino(GraphRuntime):
 
     def open(self, folder: Path, manifest: EngineManifest, threads: int) -> "Request":
         self.require_build(manifest.precision)
-        return Request(self._compile(folder, manifest.precision, threads))
+        return Request(partial(self._compile, folder, manifest.precision, threads))
 
-    def _compile(self, folder: Path, precision: str, threads: int) -> openvino.CompiledModel:
+    def open_cached(
+        self, folder: Path, manifest: EngineManifest, threads: int, cache: Path
+    ) -> "Request":
+        self.require_build(manifest.precision)
+        return Request(
+            partial(self._compile, folder, manifest.precision, threads, CACHE_DIR=str(cache))
+        )
+
+    def _compile(
+        self, folder: Path, precision: str, threads: int, **extra: object
+    ) -> openvino.CompiledModel:
         # Left alone, OpenVINO runs "FP32" models in BF16 wherever the CPU can.
         wanted = openvino.Type.bf16 if precision == "bf16" else openvino.Type.f32
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": wanted,
             "INFERENCE_NUM_THREADS": threads,
+            **extra,
         }
         try:
             compiled = self._core.compile_model(folder / FILE, DEVICE, settings)
@@ -88,7 +103,8 @@ class OpenVino(GraphRuntime):
 
 
 class Request(Runner):
-    def __init__(self, compiled: openvino.CompiledModel) -> None:
+    def __init__(self, compile_model: Callable[..., openvino.CompiledModel]) -> None:
+        self._compile, compiled = compile_model, compile_model()
         self.threads = int(compiled.get_property("INFERENCE_NUM_THREADS"))
         self._request = compiled.create_infer_request()
         self.images = self._request.get_tensor(INPUT).data
@@ -98,3 +114,30 @@ class Request(Runner):
     def run(self) -> tuple[Floats, Floats]:
         self._request.infer(share_outputs=True)
         return self._boxes, self._scores
+
+    def layers(self) -> list[Layer]:
+        counted = Request(partial(self._compile, PERF_COUNT=True))
+        counted.images[:] = self.images
+        return counted._counted_layers()
+
+    def _counted_layers(self) -> list[Layer]:
+        # Its counters are means over every pass so far, the cold first one too.
+        totals = [self._run_and_count()]
+        totals += [self._run_and_count() for _ in profiled_passes()]
+        layers = []
+        readers: dict[str, str] = {}
+        for node in self._request.get_compiled_model().get_runtime_model().get_ordered_ops():
+            name = node.friendly_name
+            if name in totals[0]:
+                passes = np.diff([count * each[name] for count, each in enumerate(totals, 1)])
+                nodes = filter(None, node.rt_info["originalLayersNames"].astype(str).split(","))
+                layers.append(Layer(name=name, nodes=list(nodes), ms=max(0, np.median(passes))))
+                for each in node.input_values():
+                    readers.setdefault(each.get_node().friendly_name, name)
+        # Constants and views take no time.
+        return [layer for layer in with_stages(layers, readers) if totals[-1][layer.name]]
+
+    def _run_and_count(self) -> dict[str, float]:
+        self.run()
+        counters = self._request.profiling_info
+        return {each.node_name: 1e3 * each.real_time.total_seconds() for each in counters}

@@ -13,6 +13,7 @@ from edgedet.errors import EdgedetError
 from edgedet.graph import INPUT, OUTPUTS
 from edgedet.runner import Layer
 from edgedet.runtimes.cuda import Buffer, Session
+from edgedet.runtimes.layers import with_stages
 from edgedet.runtimes.tensorrt_log import first_error, fresh_log
 
 PROFILED_PASSES = 20
@@ -80,7 +81,7 @@ def describe_layers(report: str, times: dict[str, list[float]]) -> list[Layer]:
     # Control characters part the nodes' names, and a layer with no details is only a name.
     layers = json.loads(report, strict=False)["Layers"]
     details = {each["Name"]: each for each in layers if isinstance(each, dict)}
-    return [
+    timed = [
         Layer(
             name=name,
             nodes=re.findall(r"\[ONNX Layer: (.*?)\]", details.get(name, {}).get("Metadata", "")),
@@ -89,6 +90,7 @@ def describe_layers(report: str, times: dict[str, list[float]]) -> list[Layer]:
         )
         for name, samples in times.items()
     ]
+    return with_stages(timed)
 
 
 def _precision(layer: dict[str, Any]) -> str | None:

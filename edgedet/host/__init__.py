@@ -8,12 +8,15 @@ from pathlib import Path
 import archspec.cpu
 import joblib
 
+from edgedet.host.cgroup import cpu_quota
 from edgedet.records import Record
 
 
 class Host(Record):
     cpu: str
     cores: int
+    # How many CPUs' worth of time a container may use.
+    cpu_quota: float | None = None
     architecture: str
     system: str
     python: str
@@ -77,10 +80,12 @@ def describe_states(states: Sequence[GpuState]) -> str:
 
 @cache
 def this_host() -> Host:
+    # Physical cores, within the process's affinity.
+    cores, quota = joblib.cpu_count(only_physical_cores=True), cpu_quota()
     return Host(
         cpu=archspec.cpu.brand_string() or platform.machine(),
-        # Physical cores, within the process's affinity and a container's quota.
-        cores=joblib.cpu_count(only_physical_cores=True),
+        cores=min(cores, max(1, int(quota.cpus))) if quota else cores,
+        cpu_quota=quota.cpus if quota else None,
         architecture=platform.machine(),
         system=platform.system(),
         python=platform.python_version(),

@@ -1,0 +1,41 @@
+"""Layers' times, from the trace that ONNX Runtime's profiler writes."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+import onnx
+
+from edgedet.runner import Layer
+from edgedet.runtimes.layers import with_stages
+
+# A node that was moved to a blocked layout is renamed after the tensor that it writes.
+_BLOCKED = re.compile(r"(.*?)(_bn|_mul)?_nchwc(_token_\d+)?")
+
+
+def read_layers(trace: Path, graph: onnx.GraphProto) -> list[Layer]:
+    """The first pass is cold, and left out."""
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for event in json.loads(trace.read_bytes()):
+        name = event["name"].removesuffix("_kernel_time")
+        if name != event["name"]:
+            times[name, event["args"]["op_name"]].append(event["dur"] / 1e3)
+    makers = {name: node for node in graph.node for name in node.output}
+    layers = [
+        Layer(name=name, nodes=_nodes(name, operator, makers), ms=median(samples[1:]))
+        for (name, operator), samples in times.items()
+    ]
+    return with_stages(layers)
+
+
+def _nodes(name: str, operator: str, makers: dict[str, onnx.NodeProto]) -> list[str]:
+    blocked = _BLOCKED.fullmatch(name)
+    if blocked is None or (last := makers.get(blocked[1])) is None:
+        return [name]
+    # The tensor may be that of an activation which was fused into the convolution before it.
+    first = makers.get(last.input[0])
+    if first and operator == first.op_type != last.op_type and not blocked[2]:
+        return [first.name, last.name]
+    return [last.name]
