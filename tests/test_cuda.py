@@ -12,7 +12,7 @@ import pytest
 from edgedet import EdgedetError, InputError
 from edgedet.host import GpuState, describe_states
 from edgedet.manifest import Preprocessing
-from edgedet.measure.bench import _disturbances
+from edgedet.measure.load import disturbances
 from edgedet.runtimes import nvml
 
 pytest.importorskip("cuda.bindings")
@@ -175,7 +175,7 @@ def test_what_nvml_cannot_read_is_none(monkeypatch):
         monkeypatch.setattr(pynvml, name, lambda *_, answer=answer: answer)
     state = nvml.read_state("GPU-0")
     assert state == GpuState(power_w=7.5, throttling=["heat"], other_processes=1)
-    throttled, shared = _disturbances([GpuState(), state])
+    throttled, shared = disturbances(None, None, [GpuState(), state], "then")
     assert "heat" in throttled and "Other processes" in shared
 
 
