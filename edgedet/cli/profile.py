@@ -1,6 +1,7 @@
 """`profile`."""
 
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,21 +44,21 @@ def profile(
     json: options.Json = False,
 ) -> None:
     """Measure one engine's latency and mAP."""
-    run("profile", _show_profile, **locals())
+    run("profile", partial(_show_profile, by_window=seconds is not None), **locals())
 
 
-def _show_profile(result: "SavedProfile") -> None:
+def _show_profile(result: "SavedProfile", by_window: bool) -> None:
     from edgedet.reporting.table import conditions
 
     tables, facts = [_latency_table(result)], {}
     if result.stages:
-        tables.append(_stage_table(result.stages))
+        tables.append(_stage_table(result.stages, result.neck is None))
         whole = "compute" if result.latency_ms.compute else "engine"
         facts["Stages"] = f"timed apart; their sum is {result.stages_share:.0%} of {whole}'s p50"
     if result.pacing:
         facts["Paced"] = _pacing(result.pacing, result.manifest.model.batch)
     if result.drift:
-        tables.append(_drift_table(result.drift))
+        tables += [_drift_table(result.drift)] if by_window else []
         facts["Drift"] = _drift(result.drift)
     for table in tables:
         plain_console().print("", table)
@@ -91,14 +92,14 @@ def _latency_table(result: "SavedProfile") -> Table:
     return table
 
 
-def _stage_table(stages: dict[str, "StageCost"]) -> Table:
+def _stage_table(stages: dict[str, "StageCost"], is_imported: bool) -> Table:
     headings = ["Stage", "ms", "Share", "Multiply-adds M", "Share", "Params M"]
     table = new_table(headings, name_columns=1)
     ms = sum(each.ms for each in stages.values())
     multiply_adds = sum(each.multiply_adds for each in stages.values())
     for stage, cost in stages.items():
         table.add_row(
-            stage,
+            "backbone and neck" if is_imported and stage == "backbone" else stage,
             f"{cost.ms:.3f}",
             f"{cost.ms / (ms or 1):.0%}",
             f"{cost.multiply_adds / 1e6:,.1f}",

@@ -10,9 +10,9 @@ from pathlib import Path
 import onnx
 from onnxruntime.quantization import (
     CalibrationDataReader,
+    MinMaxCalibrater,
     QDQQuantizer,
     QuantType,
-    create_calibrator,
 )
 
 from edgedet import graph
@@ -24,6 +24,7 @@ from edgedet.images import Image
 from edgedet.progress import Progress
 from edgedet.quiet import quietly
 from edgedet.runtimes import Int8Layout
+from edgedet.runtimes.onnxruntime import cpu_session
 
 CONDITIONING_IMAGES = 48
 # By weight bits, as ONNX Runtime's symmetric ranges have them.
@@ -139,13 +140,17 @@ def _other_inputs(
 def _calibrate(model: onnx.ModelProto, op_types: set[str], batches: Iterable[Image]) -> object:
     with tempfile.TemporaryDirectory() as folder, quietly():
         onnx.save(model, Path(folder, "float.onnx"))
-        calibrator = create_calibrator(
+        probed = Path(folder, "probed.onnx")
+        calibrator = MinMaxCalibrater(
             Path(folder, "float.onnx"),
             sorted(op_types),
-            augmented_model_path=str(Path(folder, "probed.onnx")),
+            augmented_model_path=str(probed),
             # Each range is the mean of the images' extremes, which one outlier cannot stretch.
-            extra_options={"moving_average": True},
+            moving_average=True,
         )
+        calibrator.augment_graph()
+        # Its own session would start a thread for each of the machine's cores, whatever the quota.
+        calibrator.infer_session = cpu_session(probed.read_bytes())
         calibrator.collect_data(_Feed(batches))
         return calibrator.compute_data()
 

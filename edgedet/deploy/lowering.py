@@ -25,6 +25,8 @@ from edgedet.runtimes.onnxruntime import Session
 CHECKED_IMAGES = 256
 CALIBRATION_IMAGES = 128
 STAND_IN_IMAGES = 8
+# An untrained engine is only timed, and its speed does not depend on its ranges.
+UNTRAINED_IMAGES = 2
 
 
 def build_graph(
@@ -96,6 +98,7 @@ def _is_guarded(site: Site, max_drop: float) -> bool:
 
 
 def _inputs(site: Site, images: Split | None, most: int) -> Inputs:
+    most = most if site.model.is_trained else UNTRAINED_IMAGES
     return Inputs.of(
         images or generated_images(STAND_IN_IMAGES), site.model, most, site.order.progress
     )
