@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import unicodedata
 from collections.abc import Callable, Hashable
 from typing import Any
 from xml.etree import ElementTree
@@ -33,6 +35,11 @@ class BadFile(InputError):
 def printable(text: str) -> str:
     """With line breaks, escape codes and the like spelled out, so that a terminal obeys none."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def class_name(text: str) -> str:
+    """Without padding, and with accents spelled one way, so that equal names compare equal."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def read_bytes(file: str, most: int) -> bytes:
@@ -101,7 +108,8 @@ def parse_xml(content: bytes, file: str) -> ElementTree.Element:
 
 def parse_yaml(text: str, file: str) -> Any:
     """Every scalar stays a string, since `no`, `on` and `010` can be names of classes."""
-    text = text.replace("\n\t", "\n    ")  # YAML forbids the tabs that people indent with
+    if "\n " not in text:  # YAML forbids tabs, but alone they leave no doubt about the nesting
+        text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
     try:
         _require_bounded(text, file)
         return yaml.load(text, _TextLoader)

@@ -71,7 +71,7 @@ class Export:
         return lambda path: start + (path.replace("/", "\\") if "\\" in start else path)
 
     def padded(self, name):
-        return self.pick(name, f" {name} ")
+        return self.pick(name, f" {name} ", unicodedata.normalize("NFD", name))
 
     def coco(self, file, images, spell=None):
         for split, pictures in self.splits.items():
@@ -218,6 +218,7 @@ LAYOUTS = {
     "parallel labelimg yolo": lambda x: x.yolo("labels/{}", "images/{}", "labels/{}/classes.txt"),
     "roboflow darknet yolo": lambda x: x.yolo("{}", "{}", "{}/_darknet.labels"),
     "listed yolo": lambda x: x.yolo("labels", "JPEGImages", "set.names", "{}.txt"),
+    "apart yolo": lambda x: x.yolo("annotations/{}", "{}", "classes.txt"),
     "suffixed yolo": lambda x: x.yolo("{}_labels", "{}_images", "classes.txt"),
     "ultralytics yolo": ultralytics,
     "pose yolo": ultralytics_pose,

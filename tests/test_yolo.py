@@ -62,7 +62,7 @@ def test_an_ambiguous_line_is_refused_with_its_place(root, line, cause):
         ("data.yaml", YAML + "kpt_shape: 17", "line 4: Its `kpt_shape`"),
         ("data.yaml", YAML.replace("dog]", "dog"), "not YAML"),
         ("data.yaml", YAML.replace("dog", "[dog]"), "line 3: Its `names`"),
-        ("data.yaml", YAML.replace("images/train", "../train/images"), "train split.* not found"),
+        ("data.yaml", YAML.replace("images/train", "../train/images"), "train split.* is missing"),
         ("labels/train/classes.txt", "dog\ncat", "makes dog class 0"),
         ("images/train/0.txt", "1 .2 .2 .1 .1", "both label"),
         ("images/train/0.jpg", "another image", "could label"),
@@ -116,11 +116,27 @@ def test_roboflows_paths_never_lead_to_a_neighbour(root):
     assert sizes(open_dataset(root)) == {"train": 3}
 
 
+def test_previews_take_no_labels_and_an_unnamed_split_is_reported(root):
+    (root / "data.yaml").write_text("train: images/train\nnames:\n\t- cat\n\t- dog")
+    assert [each.kind for each in edgedet.data(root).problems] == ["unused folder"]
+    flat = root.with_name("flat")
+    for kind, source in (
+        ("images", "images/val"),
+        ("labels", "labels/val"),
+        ("drawn", "images/train"),
+    ):
+        shutil.copytree(root / source, flat / kind)
+    assert {each.read()[0, 0, 0] for each in open_dataset(flat).splits["train"].samples} == {1}
+
+
 def test_a_listed_image_must_exist(root):
     (root / "data.yaml").write_text(YAML.replace("images/val", "val.txt"))
     (root / "val.txt").write_text("images/val/0.png\nimages/val/9.png")
     with pytest.raises(InputError, match=r"val\.txt, line 2: It lists images/val/9"):
         open_dataset(root)
+    (root / "data.yaml").write_text(YAML + "test: test.txt")
+    (root / "test.txt").write_text("images/test/0.png")
+    assert open_dataset(root).notes[0].startswith("Splits that are named")
 
 
 def test_files_that_val_lists_are_never_trained_on(root):

@@ -11,7 +11,7 @@ from edgedet.datasets.layout import dataset_folder
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.table import LABEL, Reading, Table, ids_for
 from edgedet.datasets.tree import Tree, parent
-from edgedet.documents import BadFile
+from edgedet.documents import BadFile, class_name
 
 
 def read_coco(source: str, tree: Tree) -> Reading:
@@ -44,7 +44,7 @@ def _class_names(documents: list[Document]) -> list[str]:
     parents = {
         above
         for each in categories
-        if (above := str(each.get("supercategory")).strip()) != each["name"]
+        if (above := class_name(str(each.get("supercategory")))) != each["name"]
     }
     names = dict.fromkeys(each["name"] for each in categories)
     return [name for name in names if name in used or name not in parents]
@@ -66,7 +66,13 @@ def _paths(
             f"None of the images in it was found; the first is {names[0]}. "
             f"Put them beside it, or in a folder named {split} or images."
         ]
-    problems += [Problem("missing image", file, message) for message in messages]
+    # Test images are often a download of their own, and nothing uses them unasked.
+    kind = "missing split" if split == "test" and not any(paths) else "missing image"
+    problems += [Problem(kind, file, message) for message in messages]
+    for path, times in Counter(filter(None, paths)).items():
+        if times > 1:
+            message = f"It lists {path} {times} times. Keep one entry, with all of its boxes."
+            problems.append(Problem("repeated image", file, message))
     return paths
 
 

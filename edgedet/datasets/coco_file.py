@@ -8,12 +8,12 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, StringConstraints, TypeAdapter, ValidationError
+from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter, ValidationError
 from typing_extensions import NotRequired, TypedDict
 
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.table import BEYOND_ANY_IMAGE, COLUMNS, around, turned
-from edgedet.documents import MOST_JSON_BYTES, BadFile, parse_json, read_text
+from edgedet.documents import MOST_JSON_BYTES, BadFile, class_name, parse_json, read_text
 from edgedet.records import first_problem
 
 T = TypeVar("T")
@@ -30,7 +30,9 @@ class Image(TypedDict):
 
 class Category(TypedDict):
     id: int | str
-    name: Annotated[_Text, StringConstraints(strip_whitespace=True, min_length=1)]
+    name: Annotated[
+        _Text, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(class_name)
+    ]
     supercategory: NotRequired[Any]
 
 

@@ -15,7 +15,7 @@ from edgedet.datasets.tree import Tree, name_of, parent, unique_ids
 from edgedet.datasets.voc_file import read_annotation
 from edgedet.datasets.voc_images import ImageIndex
 from edgedet.datasets.voc_splits import files_by_split
-from edgedet.documents import BadFile, read_lines
+from edgedet.documents import BadFile, class_name, read_lines
 from edgedet.errors import InputError
 from edgedet.images import IMAGE_SUFFIXES
 
@@ -100,5 +100,5 @@ def _declared_classes(root: str, used: set[str], tree: Tree, problems: list[Prob
     except BadFile as error:
         problems.append(Problem.of(error))
         return []
-    names = [x.rsplit(":", 3)[0].strip() for _, x in lines if x.count(":") >= 3 and x[0] != "#"]
+    names = [class_name(x.rsplit(":", 3)[0]) for _, x in lines if x.count(":") >= 3 and x[0] != "#"]
     return [name for name in names if name != "background" or name in used]

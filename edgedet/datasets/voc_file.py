@@ -8,9 +8,8 @@ from xml.etree.ElementTree import Element
 
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.table import BEYOND_ANY_IMAGE, around, turned
-from edgedet.documents import MOST_LABEL_BYTES, BadFile, parse_xml, read_bytes
+from edgedet.documents import MOST_LABEL_BYTES, BadFile, class_name, parse_xml, read_bytes
 
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # Converters copy <pose>'s placeholder into <difficult>.
 _FLAGS = {"": 0, "0": 0, "0.0": 0, "false": 0, "no": 0, "unspecified": 0}
 _FLAGS |= {"1": 1, "1.0": 1, "true": 1, "yes": 1}
@@ -39,7 +38,7 @@ def read_annotation(file: str) -> Annotation | None:
     names, rows, problems = [], array("d"), []
     for each, line in zip(objects, _lines(content, len(objects)), strict=True):
         try:
-            if not (name := (each.findtext("name") or "").strip()):
+            if not (name := class_name(each.findtext("name") or "")):
                 raise ValueError("has no <name>")
             box = _box(each)
             if may_turn and (degrees := _rotation(each)):
@@ -76,9 +75,15 @@ def _box(element: Element) -> tuple[float, float, float, float]:
         if not outline or len(outline) % 2:
             raise ValueError("has no <bndbox>")
         return around([_number(each.text, each.tag) for each in outline])
-    left, top, right, bottom = [_number(box.findtext(tag), tag) for tag in _CORNERS]
+    text = box.findtext
+    left, right = _number(text("xmin"), "xmin"), _number(text("xmax"), "xmax")
+    top, bottom = _number(text("ymin"), "ymin"), _number(text("ymax"), "ymax")
     # A box dragged up or to the left is the same box.
-    return min(left, right), min(top, bottom), abs(right - left), abs(bottom - top)
+    if right < left:
+        left, right = right, left
+    if bottom < top:
+        top, bottom = bottom, top
+    return left, top, right - left, bottom - top
 
 
 def _rotation(element: Element) -> float:

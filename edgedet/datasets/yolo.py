@@ -23,7 +23,7 @@ from edgedet.datasets.yolo_config import (
     read_config,
 )
 from edgedet.datasets.yolo_file import looks_like_labels, read_labels
-from edgedet.datasets.yolo_labels import label_files, left_over
+from edgedet.datasets.yolo_labels import label_files, left_over, unused_folders
 from edgedet.datasets.yolo_splits import images_by_split, is_list, loose_lists
 from edgedet.images import IMAGE_SUFFIXES
 
@@ -50,9 +50,12 @@ def read_yolo(source: str, tree: Tree) -> Reading:
         file_of = {image: file for image, file in file_of.items() if file == only}
     else:
         problems += [*unlabelled(images, file_of, ".txt"), *left_over(file_of, tree)]
+    if source == root:
+        problems += unused_folders(root, file_of, tree)
     if listed is None:
         listed = settled(by_folder(file_of, root), problems)
     splits = {split: [x for x in listed.get(split, []) if x in file_of] for split in SPLITS}
+    problems += [_empty(split, config) for split in config.splits if not splits[split]]
 
     files = list(dict.fromkeys(file_of[image] for image in chain(*splits.values())))
     work = partial(read_labels, keypoint_values=config.keypoint_values)
@@ -70,6 +73,16 @@ def read_yolo(source: str, tree: Tree) -> Reading:
             tables[split] = Table(ids, members, own, sizes, counts, boxes, [], is_relative=True)
     classes = name_classes(tables, root, config, tree, problems)
     return Reading("yolo", root, classes, tables, problems)
+
+
+def _empty(split: str, config: Config) -> Problem:
+    # Roboflow names all three splits, even when it exports only one.
+    kind = "missing image" if split == "train" else "missing split"
+    message = (
+        f"Its {split} split, {', '.join(config.splits[split])}, is missing or has no labelled "
+        "images. Correct or remove that path."
+    )
+    return Problem(kind, config.file, message)
 
 
 def _described(source: str, tree: Tree, problems: list[Problem]) -> tuple[str, Config, str | None]:

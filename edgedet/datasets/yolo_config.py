@@ -14,6 +14,7 @@ from edgedet.datasets.yolo_file import MOST_CLASSES
 from edgedet.documents import (
     MOST_YAML_BYTES,
     BadFile,
+    class_name,
     parse_json,
     parse_yaml,
     read_lines,
@@ -80,7 +81,7 @@ def read_config(file: str, tree: Tree, problems: list[Problem]) -> Config:
     text = read_text(file, MOST_YAML_BYTES)
     if file.lower().endswith(".data"):
         pairs = (line.partition("=") for line in text.splitlines() if "=" in line)
-        given: Any = {key.strip(): value.strip() for key, _, value in pairs}
+        given: Any = {key.strip(): value.strip().strip("\"'") for key, _, value in pairs}
     else:
         given = parse_yaml(text, file)
     if not isinstance(given, dict):
@@ -145,7 +146,7 @@ def _holds_names(file: str) -> bool:
 
 def read_names(file: str) -> Names:
     if not file.lower().endswith(".json"):
-        return dict(enumerate(name for _, name in read_lines(file, MOST_YAML_BYTES)))
+        return dict(enumerate(class_name(name) for _, name in read_lines(file, MOST_YAML_BYTES)))
     notes = parse_json(read_text(file, MOST_YAML_BYTES), file)
     with suppress(KeyError, TypeError):
         if names := _as_names({each["id"]: str(each["name"]) for each in notes["categories"]}):
@@ -156,7 +157,7 @@ def read_names(file: str) -> Names:
 def _as_names(given: Any) -> Names | None:
     pairs = list(given.items() if isinstance(given, dict) else enumerate(given))
     names = {
-        id_: name.strip()
+        id_: class_name(name)
         for key, name in pairs
         if (id_ := _whole(key)) is not None and isinstance(name, str) and name.strip()
     }

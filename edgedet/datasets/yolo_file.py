@@ -11,6 +11,7 @@ from edgedet.documents import MOST_LABEL_BYTES, BadFile, read_text
 MOST_CLASSES = 100_000
 # CVAT lets a box leave its image, so a share may pass 1. Past this, it is no share.
 _MOST_SHARE = 2.0
+_MOST_FAULTS = 1000  # in one file; by then it is clear that it holds something else
 _LABEL_LINE = re.compile(r"^\s*\S+([\s,;]+[-+\d.][-+\d.eE]*){4}")
 
 
@@ -36,6 +37,8 @@ def read_labels(file: str, keypoint_values: int = 0) -> tuple[bytes, list[Proble
                 rows.fromlist(_row(fields, keypoint_values, number))
             except ValueError as error:
                 problems.append(Problem("malformed", file, str(error), number))
+                if len(problems) == _MOST_FAULTS:
+                    break
     return rows.tobytes(), problems
 
 

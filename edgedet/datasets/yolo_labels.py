@@ -13,38 +13,47 @@ from edgedet.datasets.yolo_file import looks_like_labels
 from edgedet.images import IMAGE_SUFFIXES
 
 _IMAGE_WORD = re.compile(r"jpegimages|images?|imgs?", re.IGNORECASE)
-_LABEL_WORDS = ("labels", "label", "annotations")
 
 
 def label_files(images: Iterable[str], tree: Tree, problems: list[Problem]) -> dict[str, str]:
     """By image. One with no label file is absent."""
-    by_folder = defaultdict(list)
+    waiting = defaultdict(list)
     for image in images:
-        by_folder[parent(image)].append(image)
-    file_of, claims = {}, dict[str, str]()
-    # Where masks or previews share the photos' names, the folder named for images has first claim.
-    for folder in sorted(by_folder, key=lambda each: not _IMAGE_WORD.fullmatch(name_of(each))):
-        if name_of(folder).lower() in MASK_FOLDERS:
-            continue
-        places = [each for each in _label_folders(folder, tree) if _holds_text(each, tree)]
-        for image in by_folder[folder]:
-            name = f"{stem(image)}.txt"
-            found = [file for each in places if (file := tree.find(each, name))] or [
-                file for each in places if (file := tree.find(each, f"{name_of(image)}.txt"))
-            ]
-            if not found or is_names_file(found[0]):
-                continue
-            labels, *others = found
-            for other in others:
-                if parent(other) == folder and looks_like_labels(other) and not cmp(labels, other):
-                    message = f"It and {other} both label {image}. Remove the older one."
-                    problems.append(Problem("ambiguous", labels, message))
-            if (first := claims.setdefault(labels, image)) == image:
-                file_of[image] = labels
-            elif not cmp(first, image, shallow=False):
-                message = f"It could label {first} or {image}. Rename or remove one."
-                problems.append(Problem("ambiguous", labels, message))
+        if name_of(folder := parent(image)).lower() not in MASK_FOLDERS:
+            waiting[folder].append(image)
+    file_of: dict[str, str] = {}
+    for places_for in (_usual_places, _places_near):
+        # Previews share their photos' names, and must not take the labels from a folder nearby.
+        taken, claims = set(file_of.values()), dict[str, str]()
+        for folder, members in list(waiting.items()):
+            found = (tree.follow("", each) for each in places_for(folder.split("/")))
+            places = [x for x in dict.fromkeys(filter(None, found)) if _holds_text(x, tree)]
+            for image in members if places else []:
+                file = _label_file(image, places, tree, problems)
+                if file is None or file in taken:
+                    continue
+                waiting.pop(folder, None)
+                first = claims.setdefault(file, image)
+                if first == image or cmp(first, image, shallow=False):
+                    file_of[image] = file
+                else:
+                    message = f"It could label {first} or {image}. Rename or remove one."
+                    problems.append(Problem("ambiguous", file, message))
     return file_of
+
+
+def _label_file(image: str, places: list[str], tree: Tree, problems: list[Problem]) -> str | None:
+    for name in (f"{stem(image)}.txt", f"{name_of(image)}.txt"):
+        found = [file for each in places if (file := tree.find(each, name))]
+        if len(found) > 1:  # one may be a caption
+            found = list(filter(looks_like_labels, found)) or found[:1]
+        if found and not is_names_file(found[0]):
+            for other in found[1:]:
+                if not cmp(found[0], other, shallow=False):
+                    message = f"It and {other} both label {image}. Remove the older one."
+                    problems.append(Problem("ambiguous", found[0], message))
+            return found[0]
+    return None
 
 
 def left_over(file_of: dict[str, str], tree: Tree) -> Iterator[Problem]:
@@ -63,19 +72,33 @@ def left_over(file_of: dict[str, str], tree: Tree) -> Iterator[Problem]:
                 yield Problem("no image", file, message)
 
 
-def _label_folders(folder: str, tree: Tree) -> list[str]:
-    """Likeliest first: the parallel folder, the images' own, and those near it."""
-    parts = folder.split("/")
-    last = next((at for at in range(len(parts))[::-1] if _IMAGE_WORD.search(parts[at])), None)
-    parallel, near = [], []
-    for word in _LABEL_WORDS:
-        near += [[*parts, word], [*parts[:-1], word, parts[-1]], [*parts[:-1], word]]
-        if last is not None:
-            mirrored = [*parts[:last], _IMAGE_WORD.sub(word, parts[last])]
-            parallel.append([*mirrored, *parts[last + 1 :]])
-            near.append(mirrored)
-    found = (tree.follow("", each) for each in [*parallel, parts, *near])
-    return list(dict.fromkeys(filter(None, found)))
+def unused_folders(root: str, file_of: dict[str, str], tree: Tree) -> Iterator[Problem]:
+    seen = set(map(parent, file_of.values()))
+    for file in tree.files(root, (".txt",)):
+        if parent(file) not in seen and looks_like_labels(file):
+            seen.add(parent(file))
+            message = f"No split uses its labels, such as {name_of(file)}. Name it, if one should."
+            yield Problem("unused folder", parent(file), message)
+
+
+def _usual_places(parts: list[str]) -> Iterator[list[str]]:
+    """The folder with `labels` for `images` in its path, and the images' own."""
+    for at, name in _renamed(parts, "labels"):
+        yield [*parts[:at], name, *parts[at + 1 :]]
+    yield parts
+
+
+def _places_near(parts: list[str]) -> Iterator[list[str]]:
+    for word in ("labels", "label", "annotations"):
+        yield from ([*parts, word], [*parts[:-1], word, parts[-1]], [*parts[:-1], word])
+        for at, name in _renamed(parts, word):
+            yield from ([*parts[:at], name, *parts[at + 1 :]], [*parts[:at], name])
+
+
+def _renamed(parts: list[str], word: str) -> list[tuple[int, str]]:
+    """The folders on a path that are named for images, last first, with a word in place of that."""
+    renamed = [(at, _IMAGE_WORD.sub(word, name)) for at, name in enumerate(parts)]
+    return [(at, name) for at, name in reversed(renamed) if name != parts[at]]
 
 
 def _holds_text(folder: str, tree: Tree) -> bool:

@@ -51,18 +51,18 @@ def images_by_split(config: Config, tree: Tree, problems: list[Problem]) -> dict
                 places = list(_places(parts, bases, tree))
             problems += _copies(places, config.file, here)
             if (place := next(iter(places), None)) is None:
-                # Roboflow names all three splits, even when it exports only one.
-                kind = (
-                    "missing split" if split != "train" and len(entries) == 1 else "missing image"
-                )
-                message = f"Its {split} split, {entry}, was not found. Correct or remove that path."
-                problems.append(Problem(kind, config.file, message))
+                if len(entries) > 1:  # the reader reports a split that has nothing
+                    message = f"Its {split} split lists {entry}, which is missing. Correct that."
+                    problems.append(Problem("missing image", config.file, message))
             elif Path(place).is_dir():
                 images += tree.files(_with_images(place, tree), IMAGE_SUFFIXES)
             elif place.lower().endswith(IMAGE_SUFFIXES):
                 images.append(place)
             else:
-                images += _listed(place, [parent(place), *bases], tree, problems)
+                faults: list[Problem] = []
+                images += _listed(place, [parent(place), *bases], tree, faults)
+                # Test images are often a download of their own, and nothing uses them unasked.
+                problems += faults if images or split != "test" else []
         splits[split] = list(dict.fromkeys(images))
     return splits
 

@@ -4,7 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgedet.documents import MOST_JSON_BYTES, MOST_YAML_BYTES, parse_json, parse_yaml, read_text
+from edgedet.documents import (
+    MOST_JSON_BYTES,
+    MOST_YAML_BYTES,
+    class_name,
+    parse_json,
+    parse_yaml,
+    read_text,
+)
 from edgedet.errors import InputError
 
 # Where Hugging Face, Ultralytics, COCO and others keep them.
@@ -43,7 +50,7 @@ def names_in(value: object) -> list[str] | None:
     if all(isinstance(each, dict) and {"id", "name"} <= each.keys() for each in value):
         return names_in({each["id"]: each["name"] for each in value})
     if all(isinstance(each, str | int) and str(each).strip() for each in value):
-        return [" ".join(str(each).split()) for each in value]
+        return [class_name(" ".join(str(each).split())) for each in value]
     return None
 
 
