@@ -101,8 +101,10 @@ def _checked(reading: Reading) -> Reading:
     tables = {split: table for split, table in reading.tables.items() if len(table)}
     if not tables:
         require_harmless(reading.problems)
-        cause = f" {reading.problems[0]}" if reading.problems else " Export it with its images."
-        raise InputError(f"{reading.root} holds no labelled images.{cause}")
+        raise InputError(
+            f"{reading.root} holds no images with labels. Export the dataset with its images, "
+            "and give the folder that holds both."
+        )
     misread = [each for table in tables.values() for each in misread_boxes(table)]
     return replace(reading, tables=tables, problems=[*reading.problems, *misread])
 
