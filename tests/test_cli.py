@@ -48,10 +48,8 @@ def test_each_command_feeds_the_next_with_the_documented_fields(data):
 def test_compare_prints_a_table_within_80_columns(data):
     result = invoke("compare", data, "--necks", "none", "--steps", 2, *TINY_FLAGS)
     table = [line.split() for line in result.stdout.splitlines() if line.startswith("none ")]
-    assert [[*cells[:2], len(cells)] for cells in table] == [
-        ["none", "fp32", 8],
-        ["none", "int8", 8],
-    ]
+    assert [cells[:2] for cells in table[:2]] == [["none", "fp32"], ["none", "int8"]]
+    assert sum(cells[-1] == "ship" for cells in table[:2]) == 1
     assert "studies/toy/report.html" in result.stdout
 
 

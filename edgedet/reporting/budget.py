@@ -2,6 +2,7 @@
 
 import math
 
+from edgedet.defaults import PERCENTILE
 from edgedet.errors import InputError
 from edgedet.records import Record
 
@@ -19,3 +20,14 @@ class Budget(Record):
         if not 50 <= percentile <= 100:
             raise InputError(f"--percentile is from 50 to 100, such as 99, and not {percentile:g}.")
         return cls(ms=ms, percentile=percentile)
+
+    @property
+    def tail(self) -> str:
+        return f"p{self.percentile:g}"
+
+    def excess(self, ms: float) -> float:
+        """By how much a time is over. It is 0 for one that fits."""
+        return 0.0 if self.ms is None else max(0.0, ms - self.ms)
+
+
+NO_BUDGET = Budget(ms=None, percentile=PERCENTILE)

@@ -1,159 +1,181 @@
-"""`report`: saved profiles, side by side."""
+"""`report`: the decision from saved profiles, in each of its forms."""
 
-import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from edgedet.catalog import PARTS, PRECISIONS
 from edgedet.datasets.dataset import Split
+from edgedet.datasets.source import Data, open_dataset
+from edgedet.defaults import PERCENTILE
 from edgedet.errors import InputError, require_one_of
 from edgedet.manifest import STUDY_INDEX, StudyManifest
 from edgedet.measure.record import Profile
-from edgedet.presets import PRESETS
-from edgedet.progress import Progress, silent, track
+from edgedet.progress import Progress, silent
 from edgedet.records import Record
+from edgedet.reporting import markdown as md
 from edgedet.reporting.budget import Budget
+from edgedet.reporting.commands import profile_command, report_command
+from edgedet.reporting.decision import Decision
+from edgedet.reporting.findings import Findings
 from edgedet.reporting.page import MARK, page
+from edgedet.reporting.pictures import Picture, Pictures, find_pictures
 from edgedet.reporting.plot import CREATOR, IMAGE_FORMATS
 from edgedet.reporting.plot import plot as draw_plot
-from edgedet.reporting.table import model_name, row_notes, tabulate
-from edgedet.storage import UNFINISHED, PathLike, new_file
+from edgedet.reporting.sources import read_profiles, read_studies
+from edgedet.reporting.spreadsheet import is_spreadsheet, spreadsheet
+from edgedet.storage import PathLike, new_file
 
-PAGE, PLOT = "report.html", "plot.png"
+PAGE, PLOT, CSV, MARKDOWN = "report.html", "plot.png", "report.csv", "report.md"
+PICTURES = "samples.json"
 
-# Rows that differ in one of these are not a fair contest.
-_SHOULD_AGREE: dict[str, Callable[[Profile], object]] = {
-    "devices": lambda row: row.device,
-    "images": lambda row: row.protocol.images.hashes,
-    "score thresholds": lambda row: row.protocol.score_threshold,
-}
+# Where a file goes, how to know an earlier one there, and what it holds.
+_Output = tuple[PathLike | None, Callable[[Path], bool], bytes]
 
 
 class Report(Record):
     rows: list[Profile]
     recommendation: Profile | None
+    decision: Decision
     report: Path
-    plot: Path | None
+    plot: Path | None = None
+    csv: Path | None = None
+    markdown: Path | None = None
     notes: list[str]
 
 
 def report(
     profiles: PathLike | Sequence[PathLike],
     *,
+    budget_ms: float | None = None,
+    percentile: float | None = None,
+    data: Data | None = None,
     out: PathLike | None = None,
     plot: PathLike | None = None,
+    csv: PathLike | None = None,
+    markdown: PathLike | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """Gather profiles, or folders of them, into a page. `plot` also saves the plot as an image."""
-    if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
-        raise InputError(
-            f"The report is a web page, so {out} should end in .html. For an image, add --plot."
-        )
-    sources = [profiles] if isinstance(profiles, str | os.PathLike) else profiles
-    files = {path.resolve(): path for source in sources for path in _profile_files(Path(source))}
-    if not files:
-        raise InputError(f"There are no profiles to report on. {Profile.remedy}")
-    rows = map(Profile.read, track(list(files.values()), "Reading profiles", progress))
-    studies = (Path(source, STUDY_INDEX) for source in sources)
-    notes = [note for path in studies if path.is_file() for note in StudyManifest.read(path).notes]
-    return write_report(sorted(rows, key=_catalog_order), out, plot, notes)
+    """Decide among profiles, or folders of them, and write the page.
 
+    A study's own budget and percentile hold unless others are given. `data` has the pictures for
+    the page's sample detections. `plot`, `csv` and `markdown` name further files to write.
+    """
+    _require_suffix(out, "web page", ".html", ".htm", hint=" For an image, add --plot.")
+    _require_suffix(csv, "CSV file", ".csv")
+    _require_suffix(markdown, "Markdown file", ".md", ".markdown")
+    kind = plot and require_one_of("plot format", Path(plot).suffix[1:].lower(), IMAGE_FORMATS)
+    sources = [*map(Path, [profiles] if isinstance(profiles, str | os.PathLike) else profiles)]
+    studies = read_studies(sources)
+    budget = _budget(budget_ms, percentile, studies.values())
+    found = read_profiles(sources, progress)
+    rows = list(found.values())
+    notes = [note for study in studies.values() for note in study.notes]
+    commands = [*_making(found, studies), report_command(sources, budget)]
+    findings = Findings.of(rows, budget, notes, commands)
 
-def write_report(
-    rows: Sequence[Profile], out: PathLike | None, plot: PathLike | None, notes: Iterable[str] = ()
-) -> Report:
-    best, notes = recommend(rows), [*notes, *_caveats(rows)]
-    with ExitStack() as results:
-        default = Path("reports", "report.html")
-        html = results.enter_context(new_file(out, default, _holds(MARK.encode())))
-        html.path.write_bytes(page(rows, best, notes))
-        if plot is not None:
-            kind = require_one_of("plot format", Path(plot).suffix[1:].lower(), IMAGE_FORMATS)
-            image = results.enter_context(new_file(plot, Path(plot), _holds(CREATOR.encode())))
-            image.path.write_bytes(draw_plot(rows, tabulate(rows), best, kind))
-    return Report(
-        rows=list(rows),
-        recommendation=best,
-        report=html.destination,
-        plot=None if plot is None else Path(plot),
-        notes=notes,
-    )
+    wanted: dict[str, _Output] = {
+        "report": (out, _holds(MARK), page(findings, _pictures(rows, studies, data)))
+    }
+    if kind:
+        wanted["plot"] = plot, _holds(CREATOR), draw_plot(findings, kind)
+    if csv:
+        wanted["csv"] = csv, is_spreadsheet, spreadsheet(findings)
+    if markdown:
+        wanted["markdown"] = markdown, _opens(md.MARK), md.markdown(findings)
+    return _record(findings, _write_all(wanted))
 
 
 def save_study_report(
     folder: Path, rows: Sequence[Profile], notes: Sequence[str], budget: Budget, split: Split | None
 ) -> None:
     """`split` holds the images that the rows were scored on."""
-    write_report(rows, folder / PAGE, folder / PLOT, notes)
+    command = StudyManifest.read(folder / STUDY_INDEX).command
+    findings = Findings.of(
+        rows, budget, notes, [command] if command else map(profile_command, rows)
+    )
+    pictures = find_pictures(rows, [split] if split else [])
+    (folder / PICTURES).unlink(missing_ok=True)
+    if pictures:
+        Pictures(by_hash=pictures).write(folder / PICTURES)
+    (folder / PAGE).write_bytes(page(findings, pictures))
+    (folder / PLOT).write_bytes(draw_plot(findings, "png"))
+    (folder / CSV).write_bytes(spreadsheet(findings))
+    (folder / MARKDOWN).write_bytes(md.markdown(findings))
 
 
 def study_report(
     folder: Path, rows: Sequence[Profile], notes: Sequence[str], budget: Budget
 ) -> Report:
     """The record of what `save_study_report` wrote."""
-    return Report(
-        rows=list(rows),
-        recommendation=recommend(rows),
-        report=folder / PAGE,
-        plot=folder / PLOT,
-        notes=[*notes, *_caveats(rows)],
+    files = {"report": PAGE, "plot": PLOT, "csv": CSV, "markdown": MARKDOWN}
+    paths = {field: folder / name for field, name in files.items()}
+    return _record(Findings.of(rows, budget, notes, commands=()), paths)
+
+
+def _write_all(outputs: Mapping[str, _Output]) -> dict[str, Path]:
+    """If one of them may not be written, none is."""
+    drafts = {}
+    with ExitStack() as results:
+        for field, (path, is_ours, content) in outputs.items():
+            default = Path(path or Path("reports", PAGE))
+            drafts[field] = results.enter_context(new_file(path, default, is_ours))
+            drafts[field].path.write_bytes(content)
+    return {field: draft.destination for field, draft in drafts.items()}
+
+
+def _record(findings: Findings, files: Mapping[str, Path]) -> Report:
+    rows, chosen = list(findings.rows), findings.decision.recommended
+    fields = {"rows": rows, "recommendation": chosen and rows[chosen.row], "notes": findings.notes}
+    return Report.model_validate({**fields, "decision": findings.decision, **files})
+
+
+def _budget(ms: float | None, percentile: float | None, studies: Iterable[StudyManifest]) -> Budget:
+    own = {(each.budget_ms, each.percentile) for each in studies}
+    own = {each for each in own if each[0] is not None} or own
+    if ms is None and len(own) > 1 and any(own_ms for own_ms, _ in own):
+        raise InputError("These studies have different budgets. Choose one with --budget-ms.")
+    own_ms, own_percentile = own.pop() if len(own) == 1 else (None, PERCENTILE)
+    return Budget.of(
+        own_ms if ms is None else ms, own_percentile if percentile is None else percentile
     )
 
 
-def recommend(rows: Sequence[Profile]) -> Profile | None:
-    """The row with the best mAP; of equals, the faster."""
-    ranked = [
-        (-row.accuracy.map, row.latency_ms.engine.p50, index)
-        for index, row in enumerate(rows)
-        if row.accuracy is not None
-    ]
-    return rows[min(ranked)[-1]] if ranked else None
-
-
-def _caveats(rows: Sequence[Profile]) -> Iterator[str]:
-    for things, trait in _SHOULD_AGREE.items():
-        if len(set(map(trait, rows))) > 1:
-            yield f"These rows were measured with different {things}, so they do not compare."
-    if len({row.protocol.started for row in rows}) > 1:
-        yield "These rows were not timed together, so their gaps may partly be the machine's drift."
-    yield from row_notes(tabulate(rows), rows)
-
-
-def _catalog_order(row: Profile) -> tuple[object, ...]:
-    recipe, engine = row.manifest.model.recipe, (row.runtime, PRECISIONS.index(row.precision))
-    if recipe is None:  # Imported graphs come last.
-        return 1, model_name(row), *engine
-    orders: dict[str, list[str | None]] = {"preset": [None, *PRESETS]}
-    orders |= {kind: [*shelf.parts] for kind, shelf in PARTS.items()}
-    places = (
-        names.index(getattr(recipe, kind))
-        for kind, names in orders.items()
-        if kind in (row.varied or orders)
+def _making(found: Mapping[Path, Profile], studies: Mapping[Path, StudyManifest]) -> list[str]:
+    """The command behind each profile: its study's, or else its own."""
+    commands = (
+        next((studies[folder].command for folder in file.parents if folder in studies), None)
+        or profile_command(row)
+        for file, row in found.items()
     )
-    return 0, tuple(places), recipe.backbone, recipe.size, *engine
+    return list(dict.fromkeys(commands))
 
 
-def _profile_files(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source]
-    found = [path for path in sorted(source.rglob("*.json")) if _may_be_profile(path)]
-    if not found:
-        raise InputError(f"{source} holds no profiles. {Profile.remedy}")
-    return found
+def _pictures(
+    rows: Sequence[Profile], studies: Iterable[Path], data: Data | None
+) -> dict[str, Picture]:
+    if data is None:
+        kept = (folder / PICTURES for folder in studies if (folder / PICTURES).is_file())
+        return {key: each for file in kept for key, each in Pictures.read(file).by_hash.items()}
+    dataset = open_dataset(data)
+    splits = sorted(dataset.splits.values(), key=lambda split: len(split.samples))
+    pictures = find_pictures(rows, splits)
+    if not pictures and any(row.accuracy_detail for row in rows):
+        raise InputError(
+            f"These profiles were not scored on {dataset.name}. Give their dataset in --data."
+        )
+    return pictures
 
 
-def _may_be_profile(path: Path) -> bool:
-    """Other JSON is passed over. A file that is cut off is not, so that no row goes missing."""
-    if path.name.startswith(".") or path.parent.name.endswith(UNFINISHED):
-        return False
-    try:
-        fields = json.loads(path.read_bytes())
-    except ValueError:
-        return True
-    return isinstance(fields, dict) and fields.get("format") == Profile.format_name()
+def _require_suffix(path: PathLike | None, kind: str, *suffixes: str, hint: str = "") -> None:
+    if path is not None and Path(path).suffix.lower() not in suffixes:
+        raise InputError(f"{path} is to be a {kind}, so it should end in {suffixes[0]}.{hint}")
 
 
-def _holds(mark: bytes) -> Callable[[Path], bool]:
-    return lambda path: mark in path.read_bytes()
+def _holds(mark: str) -> Callable[[Path], bool]:
+    return lambda path: mark.encode() in path.read_bytes()
+
+
+def _opens(mark: str) -> Callable[[Path], bool]:
+    """A document that a report was pasted into is not a report."""
+    return lambda path: path.read_bytes().startswith(mark.encode())

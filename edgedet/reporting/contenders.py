@@ -1,0 +1,116 @@
+"""The things that are ranked, and how sure their mAP is."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgedet.measure.intervals import _NORMAL, _T
+from edgedet.measure.noise import Interval, latency
+from edgedet.measure.record import Profile
+from edgedet.reporting.budget import Budget
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """One design on one runtime at one precision, with a profile for each seed."""
+
+    seeds: list[Profile]
+    # The one to ship: the best of those that fit, or else the nearest. The times are its own.
+    row: Profile
+    median: Interval
+    tail: Interval
+
+    @classmethod
+    def of(cls, seeds: list[Profile], budget: Budget) -> "Contender":
+        def tail(row: Profile) -> Interval:
+            return latency(row, widest_stage([row]), budget.percentile)
+
+        row = min(seeds, key=lambda each: (budget.excess(tail(each).value), -_map_of(each)))
+        return cls(seeds, row, latency(row, widest_stage([row])), tail(row))
+
+    @property
+    def is_scored(self) -> bool:
+        return self.row.accuracy is not None
+
+    @property
+    def maps(self) -> list[float]:
+        return list(map(_map_of, self.seeds))
+
+    @property
+    def map(self) -> float:
+        """Over seeds, since the best seed's score is partly luck."""
+        return fmean(self.maps)
+
+    @property
+    def map_margin(self) -> float | None:
+        """Half of the 95% interval over images."""
+        return None if self._draws is None else _margin(self._draws)
+
+    @property
+    def seed_spread(self) -> float | None:
+        return stdev(self.maps) if self.is_scored and len(self.seeds) > 1 else None
+
+    def gap_margin(self, other: "Contender") -> float | None:
+        """Half of the 95% interval of their difference, on the same resamples and over seeds."""
+        if self._draws is None or other._draws is None:
+            return None
+        return math.hypot(_margin(self._draws - other._draws), self._seed_margin(other))
+
+    def _seed_margin(self, other: "Contender") -> float:
+        """Student's test of two samples. Engines of the same weights share their luck."""
+        freedom = len(self.seeds) + len(other.seeds) - 2
+        if not freedom or self._sources == other._sources:
+            return 0.0
+        squares = sum((score - each.map) ** 2 for each in (self, other) for score in each.maps)
+        variance = squares / freedom * (1 / len(self.seeds) + 1 / len(other.seeds))
+        return _T[min(freedom, len(_T)) - 1] * math.sqrt(variance)
+
+    @property
+    def _sources(self) -> set[str]:
+        return {row.manifest.source_sha256 for row in self.seeds}
+
+    @property
+    def _draws(self) -> NDArray[np.float64] | None:
+        draws = [row.accuracy_detail.draws for row in self.seeds if row.accuracy_detail]
+        return np.mean(draws, axis=0) if len(draws) == len(self.seeds) else None
+
+
+def gather(rows: Sequence[Profile], budget: Budget) -> list[Contender]:
+    """Rows that differ only in their seed are one. A seed that comes again starts another."""
+    groups: dict[Hashable, list[Profile]] = {}
+    repeats: dict[Hashable, int] = {}
+    for row in rows:
+        recipe, design = row.manifest.model.recipe, _all_but_seed(row)
+        seed = design, recipe and recipe.seed
+        repeats[seed] = repeats.get(seed, 0) + 1
+        groups.setdefault((design, repeats[seed]), []).append(row)
+    return [Contender.of(seeds, budget) for seeds in groups.values()]
+
+
+def widest_stage(rows: Sequence[Profile]) -> str:
+    """Around an untrained engine nothing is timed."""
+    return "total" if all(row.latency_ms.total for row in rows) else "engine"
+
+
+def _all_but_seed(row: Profile) -> Hashable:
+    model, detail = row.manifest.model, row.accuracy_detail
+    recipe = model.recipe and model.recipe.model_copy(update={"seed": 0})
+    return (
+        (recipe, model.trained_on, model.batch, model.preprocessing, model.postprocessing),
+        (row.label, row.runtime, row.precision, row.screening, row.ruled_out is None),
+        (row.device, row.host, row.gpu, row.protocol.model_copy(update={"started": None})),
+        (row.accuracy is None, detail and detail.truth),
+    )
+
+
+def _map_of(row: Profile) -> float:
+    return row.accuracy.map if row.accuracy else 0.0
+
+
+def _margin(draws: NDArray[np.float64]) -> float:
+    # Resampling shifts mAP where classes are rare, so only the draws' spread is used.
+    return _NORMAL * float(draws.std())
