@@ -21,8 +21,10 @@ from edgedet.models.features import Predictions
 from edgedet.training.assigners import Assigner, Assignment, Targets
 from edgedet.training.batches import Batch
 from edgedet.training.device import Device
+from edgedet.training.learner import Learner
 from edgedet.training.loop import Trainer
 from edgedet.training.schedule import Schedule
+from edgedet.training.team import Team
 
 # SimOTA and TAL have no preset of their own, and go on OTA's network.
 RUNS = [
@@ -74,8 +76,9 @@ def main() -> None:
         torch.manual_seed(0)
         recipe = Request.of({"preset": preset, "assigner": assigner}).design().recipe
         detector = Detector(recipe, len(dataset.classes), backbone_weights=True)
-        trainer = Trainer(detector, recipe, dataset.training(), Device.named("cpu"))
-        criterion = trainer.objective.criterion
+        learner = Learner(detector, recipe, len(dataset.classes), Device.named("cpu"))
+        trainer = Trainer([learner], dataset.training(), Device.named("cpu"), Team())
+        criterion = learner.objective.criterion
         timed = criterion.assigner = Timed(criterion.assigner)
         for step in range(arguments.steps):
             trainer.step(Schedule.of(recipe, images=1).rate(step))

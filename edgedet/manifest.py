@@ -93,6 +93,8 @@ class CheckpointManifest(_Weights):
     format: str = "edgedet-checkpoint"
     recipe: Recipe
     classes: Annotated[list[str], Field(min_length=1)]
+    # A key for its images, labels and starting weights. With the recipe, they decide the result.
+    inputs: str | None = None
 
 
 class ModelManifest(_Weights):
@@ -172,3 +174,5 @@ class StudyManifest(Stored):
     budget_ms: float | None = None
     percentile: float = defaults.PERCENTILE
     command: str | None = None  # that repeats it
+    # A key for its minutes and machine, if it trained by the clock.
+    clock: str | None = None

@@ -57,6 +57,7 @@ class Recipe(Record):
     init: str | None = None
     backbone: str = defaults.BACKBONE
     pretrained: bool = True
+    frozen: bool = False
     size: Size = (defaults.SIZE, defaults.SIZE)
     width: Annotated[int, Field(ge=8, le=1024)] = defaults.WIDTH
     levels: Annotated[tuple[int, int], BeforeValidator(_first_and_last)] = defaults.LEVELS
@@ -185,6 +186,7 @@ class RecipeOptions(TypedDict, total=False):
     preset: str | None
     backbone: str | None
     pretrained: bool | None
+    frozen: bool | None
     size: GivenSize | None
     width: int | None
     levels: str | tuple[int, int] | None

@@ -9,6 +9,7 @@ from edgedet import InputError
 from edgedet.measure.latency import Stopwatch
 from edgedet.reporting.table import conditions, tabulate
 from edgedet.study import making, work
+from edgedet.training.workshop import Workshop
 from tests.support import TINY, cut_off, editing, everything_in
 
 
@@ -99,16 +100,16 @@ def test_one_failed_row_loses_no_other_and_no_data_means_no_map(monkeypatch):
 
 
 def test_a_failure_in_the_first_trial_or_in_timing_loses_only_its_row(data, monkeypatch):
-    trial, time = making.Workshop.seconds_per_step, Stopwatch.time
+    trial, time = Workshop.seconds_per_step, Stopwatch.time
 
-    def panet_runs_out(workshop, recipe):
-        return 1 / (recipe.neck != "panet") * trial(workshop, recipe)
+    def panet_runs_out(workshop, recipes):
+        return 1 / (recipes[0].neck != "panet") * trial(workshop, recipes)
 
     def none_stops(watch, calls):
         assert watch.predictor.model.recipe.neck != "none"
         time(watch, calls)
 
-    monkeypatch.setattr(making.Workshop, "seconds_per_step", panet_runs_out)
+    monkeypatch.setattr(Workshop, "seconds_per_step", panet_runs_out)
     monkeypatch.setattr(Stopwatch, "time", none_stops)
     options = TINY | {"size": None, "sizes": [(96, 64)], "precisions": "fp32", "steps": 1}
     result = edgedet.compare(data, necks="none,fpn,panet", **options)
@@ -126,7 +127,7 @@ def test_an_interrupted_study_keeps_its_work_and_the_earlier_study(compared, dat
         edgedet.compare(data, necks="panet", steps=1, out=folder, **TINY)
 
     (kept,) = folder.rglob("panet*.safetensors")
-    assert str(kept.parents[1]) in stop.value.__notes__[0]
+    assert str(kept.parents[3]) in stop.value.__notes__[0]
     assert len(edgedet.report(folder).rows) == 4
 
 

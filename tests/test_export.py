@@ -17,7 +17,7 @@ from edgedet.designs.compose import Request
 from edgedet.models import agreement, export
 from edgedet.preprocess import blank_batch
 from edgedet.runtimes.onnxruntime import Session
-from edgedet.training.train import save_untrained
+from edgedet.training.workshop import save_untrained
 from tests.scenes import DENSE_HEADS, TWO_STAGE_PRESETS
 from tests.support import ROOT, everything_in
 

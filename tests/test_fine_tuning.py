@@ -17,7 +17,7 @@ from edgedet.models.checkpoint import read_manifest
 from edgedet.models.class_rows import load_by_class
 from edgedet.models.detector import Detector
 from edgedet.reporting.table import conditions
-from edgedet.training.train import save_untrained
+from edgedet.training.workshop import save_untrained
 from tests.support import TINY, shaken
 
 SMALLEST = TINY | {"size": 64}

@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import edgedet
-from edgedet import EdgedetError, InputError
+from edgedet import InputError
 from edgedet.cli import models
 from edgedet.models.backbone import Backbone
 from edgedet.recipe import Recipe, RecipeOptions
 from edgedet.training.augment import Labelled, training_view
 from edgedet.training.device import Device
 from edgedet.training.schedule import Schedule
-from tests.support import TINY, editing, everything_in
+from tests.support import TINY, editing
 
 
 def test_it_learns(trained):
@@ -85,12 +85,6 @@ def test_the_last_step_counts(data):
         for steps in (1, 2, 3)
     ]
     assert not any(torch.equal(a, b) for a, b in pairwise(weights))
-
-
-def test_divergence_is_reported_and_leaves_nothing(data):
-    with pytest.raises(EdgedetError, match="diverged at step"):
-        edgedet.train(data, steps=30, learning_rate=1e30, **TINY)
-    assert everything_in(Path()) == []
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

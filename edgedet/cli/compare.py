@@ -38,6 +38,13 @@ def compare(
         str | None,
         Option(help="Comma-separated.", show_default="fp16,int8 on TensorRT; fp32,int8 on a CPU"),
     ] = None,
+    seeds: Annotated[int, Option(help="Train each design so many times, to see its spread.")] = 1,
+    screen: Annotated[
+        bool, Option("--screen", help="Rank quickly: train briefly, on one frozen backbone.")
+    ] = False,
+    ray: Annotated[
+        str | None, Option(help="Train on the Ray cluster at this address; 'local' starts one.")
+    ] = None,
     budget_ms: options.BudgetMs = None,
     percentile: options.Percentile = defaults.PERCENTILE,
     max_drop: options.MaxDrop = defaults.MAX_DROP,

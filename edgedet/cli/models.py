@@ -73,9 +73,10 @@ def import_model(
 
 def _show_trained(result: "Trained") -> None:
     images = result.validated_on
+    shared = f" in {result.processes} processes" * (result.processes > 1)
     print_facts(
         {
-            "Trained": f"{result.steps} steps on {result.device}, "
+            "Trained": f"{result.steps} steps on {result.device}{shared}, "
             f"{result.images_per_second:.0f} images/s",
             "Scored on": f"{images.dataset} {images.split} ({images.images} images)",
             "Accuracy": describe_scores(result.accuracy),

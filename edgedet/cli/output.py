@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 import edgedet
-from edgedet.cli.terminal import failures_explained, plain_console, progress_display
+from edgedet.cli.terminal import failures_explained, is_leader, plain_console, progress_display
 
 if TYPE_CHECKING:
     from edgedet.accuracy import Accuracy
@@ -25,6 +25,8 @@ def run(
 ) -> Any:
     with failures_explained(), progress_display() as progress:
         result = getattr(edgedet, function)(**arguments, **training or {}, progress=progress)
+    if not is_leader():
+        return result
     if json:
         print_json(document(result))
     else:

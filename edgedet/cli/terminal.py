@@ -1,5 +1,6 @@
 """What goes to stderr: progress and failures."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,11 @@ from edgedet.progress import Progress
 INTERRUPTED = 130
 LOG_EVERY_SECONDS = 10.0
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def is_leader() -> bool:
+    """Of the processes that torchrun starts, one speaks for all."""
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
 
 
 def plain_console(stderr: bool = False) -> Console:

@@ -23,6 +23,7 @@ _PANELS: dict[str, dict[str, tuple[type, str, object]]] = {
         "backbone": (str, "Any timm model with feature maps.", defaults.BACKBONE),
         "backbone_weights": (Path, "timm weights from a file, for offline use.", None),
         "pretrained": (bool, "Start from the backbone's published weights.", "pretrained"),
+        "frozen": (bool, "Leave the whole backbone as it starts.", "no-frozen"),
         "neck": (str, choices(catalog.NECKS.parts), defaults.NECK),
         "head": (str, choices(catalog.HEADS.parts), defaults.HEAD),
         "rois": (int, "Proposals per image.", None),

@@ -59,6 +59,17 @@ class Grid:
         ]
         return cls(list(axes), designs, notes)
 
+    def labels(self, seeds: int) -> list[str]:
+        return [name for label in self.designs for name in (label, *self.seeded(label, seeds))]
+
+    def seeded(self, label: str, seeds: int) -> dict[str, Recipe]:
+        """A design at so many seeds from its own, by labels that tell them apart."""
+        recipe = self.designs[label].recipe
+        if seeds == 1:
+            return {label: recipe}
+        numbers = range(recipe.seed, recipe.seed + seeds)
+        return {f"{label}-seed{seed}": recipe.but(seed=seed) for seed in numbers}
+
     def differences(self, label: str) -> list[str]:
         """How a design departs from "all else equal"."""
         design, everyone = self.designs[label], [each.recipe for each in self.designs.values()]

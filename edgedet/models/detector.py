@@ -51,14 +51,19 @@ class Detector(nn.Module):
 
     def forward(self, images: Tensor) -> Predictions | Refined:
         """`images` is uint8 RGB [B, H, W, 3]."""
-        _, pyramid, predictions = self.first_stage(images)
+        return self.from_maps(self.features(images))
+
+    def features(self, images: Tensor) -> list[Tensor]:
+        return self.backbone(self.input(images))
+
+    def from_maps(self, maps: list[Tensor]) -> Predictions | Refined:
+        pyramid, predictions = self.first_stage(maps)
         return predictions if self.second_stage is None else self.second_stage(pyramid, predictions)
 
-    def first_stage(self, images: Tensor) -> tuple[list[Tensor], list[Tensor], Predictions]:
-        """The backbone's maps, the neck's, and what the dense head predicts from those."""
-        maps = self.backbone(self.input(images))
+    def first_stage(self, maps: list[Tensor]) -> tuple[list[Tensor], Predictions]:
+        """The neck's maps, and what the dense head predicts from those."""
         pyramid = self.neck(maps)
-        return maps, pyramid, self.decode(self.head(pyramid))
+        return pyramid, self.decode(self.head(pyramid))
 
     def stage_of(self, module: str) -> str:
         """By a module's dotted name. The second stage is part `head` and part `decode`."""

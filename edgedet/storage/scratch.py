@@ -4,6 +4,7 @@ A run holds a lock on its own. The system frees that when the run dies, so the n
 abandoned work, which it takes over, from work in progress, which it leaves alone.
 """
 
+import glob
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -50,9 +51,9 @@ def scratch_folder(home: Path, name: str, key: str | None) -> Iterator[Path]:
                 shutil.rmtree(work, ignore_errors=True)
 
 
-def unfinished_folders(home: Path) -> list[Path]:
+def unfinished_folders(home: Path, name: str = "") -> list[Path]:
     """The folder results that other runs have begun in `home`, as far as they have got."""
-    return sorted(home.glob(f"*{UNFINISHED}/{_WORK}/{RESULT}"))
+    return sorted(home.glob(f"{glob.escape(name)}*{UNFINISHED}/{_WORK}/{RESULT}"))
 
 
 @contextmanager

@@ -1,16 +1,18 @@
 """`compare`: check the request, make the models, build their engines, time them and report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from inspect import signature
 from pathlib import Path
+from typing import Any
 
 from typing_extensions import Unpack
 
+from edgedet.datasets.fingerprint import fingerprint
 from edgedet.datasets.source import Data, open_dataset
 from edgedet.defaults import MAX_DROP, PERCENTILE, SCORING_THRESHOLD
 from edgedet.deploy.build import require_limits
-from edgedet.deploy.choose import CHECKPOINT_SUFFIX, Target, choose_targets, takes_checkpoints
-from edgedet.designs.files import SUFFIX, is_unedited
-from edgedet.designs.grid import Grid, listed
+from edgedet.deploy.choose import CHECKPOINT_SUFFIX, takes_checkpoints
+from edgedet.designs.grid import Grid
 from edgedet.errors import EdgedetError, InputError, needs_extra
 from edgedet.manifest import STUDY_INDEX, StudyManifest
 from edgedet.measure.bench import Bench
@@ -18,17 +20,22 @@ from edgedet.measure.record import Profile
 from edgedet.progress import Progress, silent
 from edgedet.recipe import GivenSize, RecipeOptions
 from edgedet.reporting.budget import Budget
-from edgedet.reporting.report import Report, save_study_report, study_report
-from edgedet.storage import PathLike, files_in, new_folder, slug
+from edgedet.reporting.report import Report, study_report
+from edgedet.storage import PathLike, digest, new_folder, sha256, slug
+from edgedet.study import request
+from edgedet.study.command import command_for
 from edgedet.study.given import Files, Given
-from edgedet.study.work import Failure, Work
+from edgedet.study.request import Names
+from edgedet.study.saving import save_study
+from edgedet.study.work import Failure, Made, Work
 
-Names = Sequence[str] | str | None
+STUDIES = Path("studies")
 
 
 class Study(Report):
     folder: Path
     failures: list[Failure]
+    reused: list[str]  # the designs that an earlier study had trained
 
 
 def compare(
@@ -46,6 +53,9 @@ def compare(
     models: Files | None = None,
     runtimes: Names = None,
     precisions: Names = None,
+    seeds: int = 1,
+    screen: bool = False,
+    ray: str | None = None,
     budget_ms: float | None = None,
     percentile: float = PERCENTILE,
     max_drop: float = MAX_DROP,
@@ -62,7 +72,9 @@ def compare(
 
     There is a design for each combination of the lists given, or with none for each neck.
     `models` are ONNX files or checkpoints to measure beside those designs, or with no list alone.
+    The same call continues a study that was stopped.
     """
+    command = command_for(data, _chosen(dict(locals())))
     lists = {
         "preset": presets,
         "neck": necks,
@@ -76,38 +88,48 @@ def compare(
     }
     if isinstance(data, str | Path) and Path(data).suffix.lower() in (".onnx", CHECKPOINT_SUFFIX):
         raise InputError(f"{data} is a model, not a dataset. Write --models a.onnx,b.onnx.")
+    request.require_seeds(seeds)
+    require_limits(max_drop, workspace_mib)
+    budget = Budget.of(budget_ms, percentile)
+    spread = {"seeds": seeds if seeds > 1 else None, "screen": screen or None, "ray": ray}
+    if data is None:
+        request.refuse_unused(spread, "which needs a dataset. Give one as the first argument.")
+    if screen:
+        request.require_screenable(models, options)
+        options["frozen"] = True
     grid = None
     if models is None or any(each is not None for each in lists.values()):
         grid = Grid.of(lists, options)
     else:
-        _refuse_unused({**options, "backbone_weights": backbone_weights, "device": device})
-    require_limits(max_drop, workspace_mib)
-    budget = Budget.of(budget_ms, percentile)
+        request.refuse_unused(
+            {**spread, **options, "backbone_weights": backbone_weights, "device": device},
+            "and the files in --models are measured as they are. "
+            "Leave it out, or name designs to train, as with --necks.",
+        )
     given = Given.read(models, out)
-    targets, notes = choose_targets(
-        None if runtimes is None else listed("runtime", runtimes),
-        None if precisions is None else listed("precision", precisions),
-    )
+    targets, notes = request.targets_for(runtimes, precisions, screen)
     notes += given.check_runtimes({runtime for runtime, _ in targets}, grid is not None)
     if data is None and given.has_trained:
-        targets = _without_int8(targets, notes, was_asked_for=precisions is not None)
-    found = given.models(taken=grid.designs if grid else ())
+        targets = request.without_int8(targets, notes, was_asked_for=precisions is not None)
+    found = given.models(taken=grid.labels(seeds) if grid else ())
+    checkpoints = {label: each.checkpoint for label, each in found.items() if each.checkpoint}
     needs_onnx = not all(takes_checkpoints(runtime) for runtime, _ in targets)
-    exports = grid is not None or (needs_onnx and any(each.checkpoint for each in found.values()))
-    if exports:
+    if exports := grid is not None or (needs_onnx and bool(checkpoints)):
         with needs_extra("train", "Training and exporting"):
             from edgedet.study import making
 
-    dataset = None if data is None else open_dataset(data)
-    workshop = split = None
-    if dataset is not None:
+    dataset = plan = split = inputs = None
+    if data is not None:
+        dataset = open_dataset(data)
         given.require_classes(dataset)
         if grid is None:
             calibrates = any(precision != "fp32" for _, precision in targets)
             split = given.scoring(dataset, calibrates, notes)
+            inputs = fingerprint(dataset.training()) if calibrates else None
         else:
-            workshop = making.Workshop(dataset, backbone_weights, device)
-            split = workshop.validation
+            workshop = making.workshop_for(dataset, backbone_weights, "cpu" if ray else device)
+            plan = making.Plan(workshop, data, device, ray, seeds, screen, budget_ms, STUDIES, out)
+            split, inputs = workshop.validation, workshop.inputs
     if grid is not None:
         notes = [*grid.notes, *notes]
         has_length = next(iter(grid.designs.values())).recipe.has_length
@@ -116,66 +138,57 @@ def compare(
                 "No dataset was given, so nothing was trained and those options went unused."
             )
     bench = Bench(split, score_threshold, threads)
+    request.refuse_edited_recipes(out)
 
-    _refuse_edited_recipes(out)
-    default = Path("studies", slug(dataset.name) if dataset else "untrained" if grid else "models")
-    with new_folder(out, default, STUDY_INDEX, StudyManifest, resume_key="study") as draft:
-        work = Work(draft.path, dataset, bench, max_drop, workspace_mib, progress)
-        if grid is not None:
-            found = making.make_checkpoints(work, grid, workshop) | found
-        if exports:
-            found = making.export_all(work, found)
+    default = STUDIES / (slug(dataset.name) if dataset else "untrained" if grid else "models")
+    # All that decides a checkpoint or an engine. Timings are always taken afresh.
+    key = digest(
+        grid and [grid.seeded(label, seeds) for label in grid.designs],
+        {label: sha256(path) for label, path in checkpoints.items()},
+        (inputs, screen, max_drop, workspace_mib),
+    )
+    with new_folder(out, default, STUDY_INDEX, StudyManifest, resume_key=key) as draft:
         varied = grid.varied if grid and models is None else ()
-        rows = bench.time(work.build_all(found, targets, varied), progress, work.attempt)
+        work = Work(
+            draft.path,
+            draft.scratch,
+            targets,
+            varied,
+            dataset,
+            bench,
+            max_drop,
+            workspace_mib,
+            progress,
+        )
+        made = Made() if grid is None else making.make(work, grid, plan)
+        found = made.models | found
+        if exports and needs_onnx:
+            found = making.export_all(work, found)
+        rows = work.time([*work.build_all(found), *made.ruled_out])
         if not rows:
             raise EdgedetError(f"Every row failed. {work.failures[0]}")
-        notes += map(str, work.failures)
-        files = _save(rows, draft.path)
+        notes += [*made.notes, *map(str, work.failures)]
         index = StudyManifest(
-            files=[], notes=notes, budget_ms=budget_ms, percentile=percentile, command=None
+            files=[],
+            notes=notes,
+            budget_ms=budget_ms,
+            percentile=percentile,
+            command=command,
+            clock=made.clock,
         )
-        index.write(draft.path / STUDY_INDEX)
-        save_study_report(draft.path, rows, notes, budget, split)
-        index.model_copy(update={"files": files_in(draft.path)}).write(draft.path / STUDY_INDEX)
+        files = save_study(draft.path, rows, index, budget, split)
 
     folder = draft.destination
-    rows = [Profile.read(folder / file) for file in files]
-    shown = study_report(folder, rows, notes, budget)
-    return Study(**dict(shown), folder=folder, failures=work.failures)
+    shown = study_report(folder, [Profile.read(folder / file) for file in files], notes, budget)
+    return Study(**dict(shown), folder=folder, failures=work.failures, reused=made.reused)
 
 
-def _refuse_unused(training: dict[str, object]) -> None:
-    for name, value in training.items():
-        if value is not None:
-            raise InputError(
-                f"--{name.replace('_', '-')} is for training, and the files in --models are "
-                "measured as they are. Leave it out, or name designs to train, as with --necks."
-            )
-
-
-def _without_int8(targets: list[Target], notes: list[str], was_asked_for: bool) -> list[Target]:
-    kept = [(runtime, precision) for runtime, precision in targets if precision != "int8"]
-    if kept != targets:
-        reason = "int8 needs images to calibrate on. Give the dataset as the first argument."
-        if was_asked_for:
-            raise InputError(f"A trained model in {reason}")
-        notes.append(f"Skipped: {reason}")
-    return kept
-
-
-def _refuse_edited_recipes(out: PathLike | None) -> None:
-    for path in Path(out, "models").glob(f"*{SUFFIX}") if out else ():
-        if not is_unedited(path):
-            raise InputError(
-                f"{path} was edited, and replacing its study would lose that. "
-                "Move it elsewhere, or choose another --out."
-            )
-
-
-def _save(rows: list[Profile], folder: Path) -> list[Path]:
-    """The profiles' paths within the folder."""
-    files = [Path("profiles", f"{row.engine.name}.json") for row in rows]
-    (folder / "profiles").mkdir()
-    for row, file in zip(rows, files, strict=True):
-        row.write(folder / file)
-    return files
+def _chosen(arguments: Mapping[str, Any]) -> dict[str, object]:
+    """Those that differ from their defaults, and have a bearing on the result."""
+    parameters = signature(compare).parameters
+    return {
+        name: value
+        for name, value in arguments.items()
+        if name not in ("data", "ray", "out", "progress", "options")
+        if value != parameters[name].default
+    } | arguments["options"]

@@ -1,34 +1,97 @@
-"""The part of a study that needs torch: training its designs, and exporting them."""
+"""The part of a study that needs torch: from its designs to checkpoints, and on to ONNX."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from torch import distributed
+
+from edgedet.datasets.dataset import Dataset
+from edgedet.datasets.source import Data
+from edgedet.designs.files import save_beside
 from edgedet.designs.grid import Grid
-from edgedet.errors import InputError
+from edgedet.errors import InputError, needs_extra
+from edgedet.models.checkpoint import read_manifest
 from edgedet.models.export import export
 from edgedet.progress import track
-from edgedet.recipe import Recipe
-from edgedet.study.work import Model, Work
-from edgedet.training.train import Workshop as Workshop
-from edgedet.training.train import save_untrained
+from edgedet.storage import PathLike
+from edgedet.study.course import Course
+from edgedet.study.jobs import ThisProcess, Workers
+from edgedet.study.pruning import probe_for, too_slow
+from edgedet.study.reuse import MODELS, nearby_studies
+from edgedet.study.work import Made, Model, Work
+from edgedet.training.workshop import Workshop, save_untrained
 
 UNTRAINED_CLASSES = [f"class {number}" for number in range(80)]
 
 
-def make_checkpoints(work: Work, grid: Grid, workshop: Workshop | None) -> dict[str, Model]:
-    recipes = {label: design.recipe for label, design in grid.designs.items()}
-    paths = {label: work.folder / "models" / f"{label}.safetensors" for label in recipes}
-    if workshop is None:
-        for label in track(list(recipes), "Making untrained detectors", work.progress):
-            save_untrained(recipes[label], UNTRAINED_CLASSES, paths[label])
-    else:
-        _train_alike(work, workshop, recipes, paths)
-    return {
-        label: Model(checkpoint=path, notes=grid.differences(label))
-        for label, path in paths.items()
-        if path.exists()
-    }
+@dataclass(frozen=True)
+class Plan:
+    """How to train a grid."""
+
+    workshop: Workshop
+    data: Data
+    device: str | None
+    ray: str | None
+    seeds: int
+    screens: bool
+    budget_ms: float | None
+    # Where earlier studies may be.
+    home: Path
+    out: PathLike | None
+
+
+def workshop_for(
+    dataset: Dataset, backbone_weights: PathLike | None, device: str | None
+) -> Workshop:
+    if distributed.is_torchelastic_launched():
+        raise InputError("torchrun spreads one `train`. To spread a study, use --ray.")
+    return Workshop(dataset, backbone_weights, device)
+
+
+def make(work: Work, grid: Grid, plan: Plan | None) -> Made:
+    """With no plan, the weights stay random."""
+    if plan is None:
+        return Made(_make_untrained(work, grid, list(grid.designs), UNTRAINED_CLASSES))
+    return _make_trained(work, grid, plan)
+
+
+def _make_untrained(
+    work: Work, grid: Grid, labels: Sequence[str], classes: list[str]
+) -> dict[str, Model]:
+    models = {}
+    for label in track(labels, "Making untrained detectors", work.progress):
+        path = work.folder / MODELS / f"{label}.safetensors"
+        if not path.exists():
+            save_untrained(grid.designs[label].recipe, classes, path)
+        models[label] = _model(grid, label, path)
+    return models
+
+
+def _make_trained(work: Work, grid: Grid, plan: Plan) -> Made:
+    seeded = {label: grid.seeded(label, plan.seeds) for label in grid.designs}
+    recipes = {name: recipe for own in seeded.values() for name, recipe in own.items()}
+    course = Course(work, plan.workshop, recipes, plan.screens)
+    made = Made(reused=course.borrow(nearby_studies(plan.home, plan.out)), clock=course.clock)
+
+    if plan.budget_ms is not None:
+        probe, untrained = probe_for(work), course.untrained.keys()
+        labels = [label for label, own in seeded.items() if own.keys() <= untrained]
+        models = _make_untrained(probe, grid, labels, plan.workshop.dataset.classes)
+        for label, rows in too_slow(work, probe, export_all(probe, models), plan.budget_ms).items():
+            made.ruled_out += rows
+            for name in seeded.pop(label):
+                course.leave_out(name)
+
+    if course.untrained:
+        with _workers(work, plan, course.snapshots) as workers:
+            course.train(workers)
+    for label, own in seeded.items():
+        for name in own:
+            if (path := course.checkpoint(name)).exists():
+                made.models[name] = replace(_model(grid, label, path), screening=plan.screens)
+    return made
 
 
 def export_all(work: Work, models: Mapping[str, Model]) -> dict[str, Model]:
@@ -36,24 +99,28 @@ def export_all(work: Work, models: Mapping[str, Model]) -> dict[str, Model]:
     for label, model in models.items():
         if model.checkpoint is not None:
             with work.attempt(label) as progress:
-                out = work.folder / "models" / f"{label}.onnx"
-                onnx = export(model.checkpoint, out=out, progress=progress).onnx
+                onnx = work.folder / MODELS / f"{label}.onnx"
+                if not onnx.exists():
+                    export(model.checkpoint, out=onnx, progress=progress)
                 exported[label] = replace(model, onnx=onnx)
     return exported
 
 
-def _train_alike(
-    work: Work, workshop: Workshop, recipes: Mapping[str, Recipe], paths: Mapping[str, Path]
-) -> None:
-    # The slowest design goes first. If it trains by the clock, its step count is everyone's.
-    # Trying each one also finds a design that cannot work before time is spent on any.
-    workshop.check_images(work.progress)
-    costs = {}
-    for label in track(list(recipes), "Trying each design", work.progress):
-        with work.attempt(label, fatal=(InputError,)):
-            costs[label] = workshop.seconds_per_step(recipes[label])
-    steps = None
-    for label in sorted(costs, key=costs.__getitem__, reverse=True):
-        with work.attempt(label) as progress:
-            equal = recipes[label].in_steps(steps) if steps else recipes[label]
-            steps = workshop.train(equal, paths[label], progress).steps
+def _model(grid: Grid, label: str, checkpoint: Path) -> Model:
+    save_beside(checkpoint, read_manifest(checkpoint).recipe, replace=True)
+    return Model(checkpoint=checkpoint, name=label, notes=grid.differences(label))
+
+
+@contextmanager
+def _workers(work: Work, plan: Plan, snapshots: Path) -> Iterator[Workers]:
+    """A local cluster is gone again before anything is timed."""
+    workshop = plan.workshop
+    if plan.ray is None:
+        yield ThisProcess(workshop, snapshots, work.progress)
+        return
+    with needs_extra("ray", "--ray"):
+        from edgedet.study.cluster import Blueprint, Cluster, connected
+    weights = workshop.backbone_weights
+    with connected(plan.ray):
+        blueprint = Blueprint(plan.data, weights, plan.device, workshop.inputs, snapshots)
+        yield Cluster(blueprint, work.progress)

@@ -1,8 +1,9 @@
 """A study's steps from models to scored engines, and the rows that fail on the way."""
 
 import gc
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -11,10 +12,12 @@ from edgedet.datasets.dataset import Dataset
 from edgedet.deploy.build import build_engine
 from edgedet.deploy.choose import Target, takes_checkpoints
 from edgedet.deploy.engine import Engine
-from edgedet.errors import EdgedetError, gist
+from edgedet.errors import EdgedetError, InputError, gist
 from edgedet.measure.bench import Bench, Entry
+from edgedet.measure.record import Profile
 from edgedet.progress import Progress, prefixed
 from edgedet.records import Record
+from edgedet.storage import sha256
 
 
 class Failure(Record):
@@ -32,10 +35,26 @@ class Model:
     checkpoint: Path | None = None
     onnx: Path | None = None
     notes: Sequence[str] = ()
-    name: str | None = None  # of a given file
+    name: str | None = None  # of a given file, or of a design whatever its seed
+    screening: bool = False
 
     def file_for(self, runtime: str) -> Path | None:
         return self.checkpoint if takes_checkpoints(runtime) else self.onnx
+
+
+@dataclass
+class Made:
+    """What came of a study's designs."""
+
+    models: dict[str, Model] = field(default_factory=dict)
+    ruled_out: list[Entry] = field(default_factory=list)
+    reused: list[str] = field(default_factory=list)
+    clock: str | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        reused = f"An earlier study had trained these in just this way: {', '.join(self.reused)}."
+        return [reused] * bool(self.reused)
 
 
 @dataclass
@@ -43,6 +62,9 @@ class Work:
     """Models are keyed by a label that is safe in a file's name."""
 
     folder: Path
+    scratch: Path
+    targets: Sequence[Target]
+    varied: Sequence[str]  # the fields of the recipes that name rows; with none, labels do
     dataset: Dataset | None
     bench: Bench
     max_drop: float
@@ -50,40 +72,63 @@ class Work:
     progress: Progress
     failures: list[Failure] = field(default_factory=list)
 
-    def build_all(
-        self, models: Mapping[str, Model], targets: Sequence[Target], varied: Sequence[str]
-    ) -> list[Entry]:
-        """Rows are named by the `varied` fields of their recipes, or with none by model."""
+    def engine_folder(self, name: str) -> Path:
+        return self.folder / "engines" / name
+
+    def build_all(self, models: Mapping[str, Model]) -> list[Entry]:
         entries = []
-        for (label, model), (runtime, precision) in product(models.items(), targets):
+        for (label, model), (runtime, precision) in product(models.items(), self.targets):
             name, file = f"{label}-{runtime}-{precision}", model.file_for(runtime)
             if file is None:
                 continue
             with self.attempt(name) as progress:
-                built = build_engine(
-                    file,
-                    runtime=runtime,
-                    precision=precision,
-                    data=None if precision == "fp32" else self.dataset,
-                    max_drop=self.max_drop,
-                    workspace_mib=self.workspace_mib,
-                    out=self.folder / "engines" / name,
-                    progress=progress,
+                engine = self._engine(file, runtime, precision, self.engine_folder(name), progress)
+                entry = self.bench.enter(engine, progress)
+                entries.append(
+                    replace(
+                        entry,
+                        notes=[*model.notes, *entry.notes],
+                        varied=self.varied,
+                        label=None if self.varied else model.name or label,
+                        screening=model.screening,
+                    )
                 )
-                entry = self.bench.enter(Engine.read(built.engine), progress)
-                notes, shown = [*model.notes, *entry.notes], None if varied else model.name or label
-                entries.append(replace(entry, notes=notes, varied=varied, label=shown))
         return entries
 
+    def time(self, entries: Sequence[Entry]) -> list[Profile]:
+        return self.bench.time(entries, self.progress, self.attempt) if entries else []
+
     @contextmanager
-    def attempt(self, row: str, fatal: tuple[type[Exception], ...] = ()) -> Iterator[Progress]:
+    def attempt(self, *rows: str, fatal: tuple[type[Exception], ...] = ()) -> Iterator[Progress]:
+        """Whatever goes wrong with some rows, the others are worth finishing."""
         try:
-            yield prefixed(self.progress, row)
+            yield prefixed(self.progress, rows[0])
+        except OSError:  # A full disk would fail them all, and the study can go on later.
+            raise
         except fatal:
             raise
-        except EdgedetError as error:
-            self.failures.append(Failure(row=row, reason=str(error)))
-        except Exception as error:  # Whatever went wrong, the other rows are worth finishing.
-            self.failures.append(Failure(row=row, reason=f"{type(error).__name__}: {gist(error)}."))
+        except Exception as error:
+            is_ours = isinstance(error, EdgedetError)
+            reason = str(error) if is_ours else f"{type(error).__name__}: {gist(error)}."
+            self.failures += [Failure(row=row, reason=reason) for row in rows]
         finally:
             gc.collect()  # Models sit in reference cycles, and would pile up row by row.
+
+    def _engine(
+        self, file: Path, runtime: str, precision: str, folder: Path, progress: Progress
+    ) -> Engine:
+        with suppress(InputError):
+            if (earlier := Engine.read(folder)).manifest.source_sha256 == sha256(file):
+                return earlier
+        shutil.rmtree(folder, ignore_errors=True)
+        build_engine(
+            file,
+            runtime=runtime,
+            precision=precision,
+            data=None if precision == "fp32" else self.dataset,
+            max_drop=self.max_drop,
+            workspace_mib=self.workspace_mib,
+            out=folder,
+            progress=progress,
+        )
+        return Engine.read(folder)

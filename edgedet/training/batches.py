@@ -7,6 +7,7 @@ from itertools import count
 import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
@@ -17,6 +18,7 @@ from edgedet.recipe import Recipe
 from edgedet.training.assigners import BACKGROUND, Targets
 from edgedet.training.augment import ZOOM, Labelled, training_view
 from edgedet.training.device import Device
+from edgedet.training.team import Team
 
 CACHE_BYTES = 768 * 2**20
 
@@ -24,17 +26,19 @@ Batch = tuple[Tensor, Targets]
 
 
 class Batches(Dataset[Batch]):
-    def __init__(self, split: Split, recipe: Recipe, workers: int) -> None:
-        self.samples, self.recipe = split.samples, recipe
+    def __init__(self, split: Split, recipe: Recipe, workers: int, team: Team) -> None:
+        self.samples, self.recipe, self.team = split.samples, recipe, team
         self.pad_value = Preprocessing(size=recipe.size).pad_value
         largest_image = 3 * recipe.size[0] * recipe.size[1] * ZOOM[1] ** 2
         self._capacity = int(CACHE_BYTES / max(workers, 1) / largest_image)
         self._cache: dict[int, Labelled] = {}
 
     def __getitem__(self, step: int) -> Batch:
-        rng = np.random.default_rng([self.recipe.seed, step])
-        first = step * self.recipe.batch
-        views = [self._view(position, rng) for position in range(first, first + self.recipe.batch)]
+        """This process's share of the step's batch."""
+        rng = np.random.default_rng([self.recipe.seed, step, self.team.rank])
+        share = self.recipe.batch // self.team.size
+        first = step * self.recipe.batch + self.team.rank * share
+        views = [self._view(position, rng) for position in range(first, first + share)]
 
         most = max(1, *(len(view.labels) for view in views))
         boxes = np.zeros((len(views), most, 4), np.float32)
@@ -66,12 +70,14 @@ class Batches(Dataset[Batch]):
         return loaded
 
 
-def stream(split: Split, recipe: Recipe, device: Device) -> Iterator[Batch]:
+def stream(
+    split: Split, recipe: Recipe, device: Device, team: Team, first_step: int
+) -> Iterator[Batch]:
     """Endless batches on the device."""
     loader = DataLoader(
-        Batches(split, recipe, device.workers),
+        Batches(split, recipe, device.workers, team),
         batch_size=None,
-        sampler=count(),
+        sampler=count(first_step),
         num_workers=device.workers,
         pin_memory=not device.is_cpu,
     )
@@ -83,8 +89,8 @@ def stream(split: Split, recipe: Recipe, device: Device) -> Iterator[Batch]:
 
 
 @lru_cache(maxsize=2)
-def _order(seed: int, epoch: int, total: int) -> list[int]:
-    return list(np.random.default_rng([seed, epoch, total]).permutation(total))
+def _order(seed: int, epoch: int, total: int) -> NDArray[np.int64]:
+    return np.random.default_rng([seed, epoch, total]).permutation(total)
 
 
 def _shrunk(sample: Sample, size: tuple[int, int]) -> Labelled:

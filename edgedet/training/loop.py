@@ -1,136 +1,147 @@
 """The optimisation loop."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from pathlib import Path
 from time import perf_counter
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from edgedet.datasets.dataset import Split
-from edgedet.errors import EdgedetError
 from edgedet.models.detector import Detector
 from edgedet.progress import Progress
-from edgedet.recipe import Recipe
 from edgedet.training.batches import stream
 from edgedet.training.device import Device
-from edgedet.training.objective import Objective
+from edgedet.training.divergence import Diverged, Trail, is_finite
+from edgedet.training.learner import Learner
 from edgedet.training.schedule import Schedule
-from edgedet.training.statistics import estimate_batch_norm
+from edgedet.training.snapshots import Position, Snapshots
+from edgedet.training.statistics import measuring_batch_norm
+from edgedet.training.team import Team
 
-BACKBONE_RATE = 0.1
-FULL_RATE_WIDTH = 64
-FULL_RATE_INPUTS = 3 * 3 * FULL_RATE_WIDTH
-WEIGHT_DECAY = 0.05
-GRADIENT_NORM = 10.0
-AVERAGE_EVERY = 4
-# The average reaches back over about this share of the steps so far.
-AVERAGE_SPAN = 0.05
 STATISTICS_BATCHES = 64
 
 
 @dataclass(frozen=True)
 class Fitted:
-    detector: Detector
     steps: int
     seconds: float
+    resumed_at: int  # the step
 
 
 class Trainer:
-    """A detector with its optimiser. `step` learns from one batch.
+    """Teaches one detector from each batch, or several that have the same frozen backbone.
 
-    Layers that come in evaluation mode stay in it.
+    A step depends only on the weights, the optimiser and its number, so a run can go on from any.
     """
 
-    def __init__(self, detector: Detector, recipe: Recipe, split: Split, device: Device) -> None:
-        self.detector = detector.to(device.torch_device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        for layer in detector.backbone.stem() if recipe.pretrained else []:
-            layer.eval().requires_grad_(False)
-        self.batches = stream(split, recipe, device)
-        if recipe.init is None:  # A checkpoint's neck was trained on the gains that it has.
+    def __init__(
+        self, learners: Sequence[Learner], split: Split, device: Device, team: Team, steps: int = 0
+    ) -> None:
+        self.learners, self.device, self.team, self.steps = learners, device, team, steps
+        self.recipe = learners[0].recipe
+        self.batches = stream(split, self.recipe, device, team, first_step=steps)
+        # A checkpoint's neck was trained on the gains that it has.
+        if self.recipe.init is None and steps == 0:
             first = next(self.batches)
-            detector.backbone.level_out(detector.input(first[0]))
+            for detector in self.detectors:
+                detector.backbone.level_out(detector.input(first[0]))
             self.batches = chain([first], self.batches)
-        self.objective = Objective(recipe, len(split.classes), device).to(device.torch_device)
-        weights = {
-            name: each
-            for name, each in chain(detector.named_parameters(), self.objective.named_parameters())
-            if each.requires_grad
-        }
-        self.learned: list[Tensor] = list(weights.values())
-        self.optimiser = torch.optim.AdamW(_groups(weights, recipe), fused=True)
-        self.scaler = torch.amp.GradScaler(
-            device.torch_device.type, enabled=device.dtype == torch.float16
-        )
+        self._losses = [team.averaging(each) for each in learners]
+        self._trails = [Trail(each) for each in self.detectors]
+
+    @property
+    def detectors(self) -> list[Detector]:
+        return [each.detector for each in self.learners]
 
     def step(self, rate: float) -> float:
+        """The mean loss."""
         images, targets = next(self.batches)
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["peak_lr"] * rate
-        loss = self.objective(self.detector, images, targets)
-        self.scaler.scale(loss).backward()
-        self.scaler.unscale_(self.optimiser)
-        nn.utils.clip_grad_norm_(self.learned, GRADIENT_NORM, foreach=True)
-        self.scaler.step(self.optimiser)
-        self.scaler.update()
-        self.optimiser.zero_grad()
-        return loss.item()
+        losses = []
+        for index, maps in enumerate(self._frozen_maps(images)):
+            self._trails[index].mark(self.steps)
+            seed = np.random.SeedSequence([self.recipe.seed, self.steps, self.team.rank])
+            torch.default_generator.manual_seed(int(seed.generate_state(1)[0]))
+            loss = self._losses[index](images, targets, maps)
+            # Every process must see a failure, or the rest would wait for its gradients.
+            (mean,) = self.team.mean([loss.item()])
+            if not math.isfinite(mean):
+                raise self._diverged(index, f"the loss is {mean}")
+            if not self.learners[index].descend(loss, rate):
+                raise self._diverged(index, "the gradients are not finite")
+            losses.append(mean)
+        self.steps += 1
+        return sum(losses) / len(losses)
+
+    def finish(self) -> None:
+        """Leave the running average of the weights in each detector."""
+        for learner in self.learners:
+            learner.adopt_average()
+        # On augmented batches, as in training: plain padded images cost 0.02 mAP on aquarium.
+        with measuring_batch_norm(*self.detectors) as stale:
+            count = min(self.steps, STATISTICS_BATCHES) if stale else 0
+            for images, _ in islice(self.batches, count):
+                for detector, maps in zip(self.detectors, self._frozen_maps(images), strict=True):
+                    detector.from_maps(maps or detector.features(images))
+        for index, detector in enumerate(self.detectors):
+            if not is_finite(detector):
+                raise self._diverged(index, "the weights are not finite")
+
+    @torch.no_grad()
+    def _frozen_maps(self, images: Tensor) -> Sequence[list[Tensor] | None]:
+        """Each detector's, from one pass. All end at the same stride, so the longest has all."""
+        if not self.recipe.frozen:
+            return [None]
+        counts = [len(each.backbone.levels) for each in self.detectors]
+        with self.device.mixed_precision():
+            maps = self.detectors[counts.index(max(counts))].features(images)
+        return [maps[-count:] for count in counts]
+
+    def _diverged(self, index: int, cause: str) -> Diverged:
+        return Diverged(
+            f"Training diverged at step {self.steps + 1}: {cause}. "
+            f"Try a --learning-rate below {self.recipe.learning_rate:g}.",
+            index,
+            self._trails[index].last_good,
+        )
 
 
 def fit(
-    detector: Detector, recipe: Recipe, split: Split, device: Device, progress: Progress
+    learners: Sequence[Learner],
+    split: Split,
+    device: Device,
+    team: Team,
+    snapshot: Path,
+    progress: Progress,
 ) -> Fitted:
-    """Train, and leave the running average of the weights in the detector."""
-    trainer = Trainer(detector, recipe, split, device)
+    """Train from the start, or from the `snapshot` file that an earlier try left."""
+    recipe, snapshots = learners[0].recipe, Snapshots(snapshot, learners, team)
     schedule = Schedule.of(recipe, len(split.samples))
-    average = [each.detach().clone() for each in trainer.learned]
-    steps, done, smoothed_loss = 0, 0.0, 0.0
-    start = perf_counter()
-    while done < 1:
-        loss = trainer.step(schedule.rate(steps))
-        steps += 1
-        if not math.isfinite(loss):
-            raise EdgedetError(
-                f"Training diverged at step {steps}: the loss is {loss}. "
-                f"Try a --learning-rate below {recipe.learning_rate:g}."
+    start = snapshots.restore() or Position(planned_steps=schedule.steps)
+    schedule.steps = start.planned_steps
+    trainer = Trainer(learners, split, device, team, start.steps)
+    seconds, loss = start.seconds, start.smoothed_loss
+    began = perf_counter() - seconds
+    while trainer.steps != schedule.steps:
+        loss += (trainer.step(schedule.rate(trainer.steps)) - loss) / min(trainer.steps, 50)
+        (seconds,) = team.mean([perf_counter() - began])  # so that all agree when time is up
+        done = schedule.advance(trainer.steps, seconds)
+        for learner in learners:
+            learner.update_average(trainer.steps, is_last=done >= 1)
+        if done >= 1 or snapshots.is_due(seconds):
+            snapshots.save(
+                Position(
+                    steps=trainer.steps,
+                    seconds=seconds,
+                    planned_steps=schedule.steps,
+                    smoothed_loss=loss,
+                )
             )
-        done = schedule.advance(steps, perf_counter() - start)
-        if steps % AVERAGE_EVERY == 0 or done >= 1:
-            with torch.no_grad():
-                weight = min(1.0, AVERAGE_EVERY / (AVERAGE_SPAN * steps))
-                torch._foreach_lerp_(average, trainer.learned, weight)
-        smoothed_loss += (loss - smoothed_loss) / min(steps, 50)
-        epoch = steps * recipe.batch / len(split.samples)
-        progress("Training", done, f"epoch {epoch:.1f}, loss {smoothed_loss:.2f}")
-    seconds = perf_counter() - start
-
-    with torch.no_grad():
-        torch._foreach_copy_(trainer.learned, average)
-    # On augmented batches, as in training: plain padded images cost 0.02 mAP on aquarium.
-    batches = islice(trainer.batches, min(steps, STATISTICS_BATCHES))
-    estimate_batch_norm(detector, (images for images, _ in batches))
-    return Fitted(detector, steps, seconds)
-
-
-def _groups(weights: Mapping[str, Tensor], recipe: Recipe) -> list[dict[str, object]]:
-    """Pretrained weights move slower, and only weight matrices decay.
-
-    Adam moves every weight alike, so a layer's output moves in proportion to its width. Wide necks,
-    heads and fully connected layers take a lower rate to match (Yang et al., 2022).
-    """
-    groups: dict[tuple[float, float], list[Tensor]] = {}
-    for name, parameter in weights.items():
-        if name.startswith("backbone."):
-            rate = BACKBONE_RATE if recipe.pretrained else 1.0
-        elif parameter.ndim == 2:
-            rate = min(1.0, FULL_RATE_INPUTS / parameter.shape[1])
-        else:
-            rate = min(1.0, FULL_RATE_WIDTH / recipe.width) if parameter.ndim > 1 else 1.0
-        decay = WEIGHT_DECAY if parameter.ndim > 1 else 0.0
-        groups.setdefault((rate * recipe.learning_rate, decay), []).append(parameter)
-    return [
-        {"params": parameters, "peak_lr": rate, "weight_decay": decay}
-        for (rate, decay), parameters in groups.items()
-    ]
+        epoch = trainer.steps * recipe.batch / len(split.samples)
+        progress("Training", done, f"epoch {epoch:.1f}, loss {loss:.2f}")
+    trainer.finish()
+    return Fitted(trainer.steps, seconds, start.steps)

@@ -25,9 +25,13 @@ class Objective(nn.Module):
         self.criterion = Criterion(recipe)
         self.supervision = recipe.make("supervision", Detector.roi_levels(recipe), classes)
 
-    def forward(self, detector: Detector, images: Tensor, targets: Targets) -> Tensor:
+    def forward(
+        self, detector: Detector, images: Tensor, targets: Targets, maps: list[Tensor] | None = None
+    ) -> Tensor:
+        """`maps` are the backbone's for these images, if they are at hand."""
         with self.device.mixed_precision():
-            maps, pyramid, predictions = detector.first_stage(images)
+            maps = maps or detector.features(images)
+            pyramid, predictions = detector.first_stage(maps)
         second = detector.second_stage
         # To a proposal network, every object is of one class.
         labels = targets.labels if second is None else targets.labels.clamp(max=0)

@@ -1,25 +1,25 @@
 """BatchNorm statistics for finished weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 
-def estimate_batch_norm(detector: nn.Module, batches: Iterable[Tensor]) -> None:
-    """Measure them afresh in every layer that is in training mode, then leave that mode.
+@contextmanager
+def measuring_batch_norm(*models: nn.Module) -> Iterator[list[nn.BatchNorm2d]]:
+    """The layers in training mode measure theirs afresh from the block's calls, then leave it.
 
     The running ones belong to the unaveraged weights, and lag badly in a short run.
     """
-    norms = [
-        each for each in detector.modules() if isinstance(each, nn.BatchNorm2d) and each.training
-    ]
-    detector.eval()
+    everything = nn.ModuleList(models)
+    norms = [x for x in everything.modules() if isinstance(x, nn.BatchNorm2d) and x.training]
+    everything.eval()
     for layer in norms:
         layer.reset_running_stats()
         layer.momentum = None  # a plain mean over the batches
         layer.train()
     with torch.no_grad():
-        for images in batches:
-            detector(images)
-    detector.eval()
+        yield norms
+    everything.eval()

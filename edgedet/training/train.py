@@ -1,33 +1,29 @@
 """`train`: from a dataset to a checkpoint."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 
-import torch
 from typing_extensions import Unpack
 
 from edgedet.accuracy import Accuracy, detect_all, score
-from edgedet.datasets.dataset import Dataset
 from edgedet.datasets.source import Data, open_dataset
 from edgedet.defaults import SCORING_THRESHOLD
-from edgedet.designs.compose import Request
+from edgedet.designs.compose import Design, Request
 from edgedet.designs.files import save_beside
-from edgedet.errors import InputError
-from edgedet.manifest import CheckpointManifest, ImageSet
+from edgedet.errors import EdgedetError
+from edgedet.manifest import ImageSet
 from edgedet.models.checkpoint import read_manifest, save_checkpoint
-from edgedet.models.detector import Detector
 from edgedet.models.runner import TorchRunner
 from edgedet.predictor import Predictor
 from edgedet.progress import Progress, silent
 from edgedet.recipe import Recipe, RecipeOptions
 from edgedet.records import Record
-from edgedet.storage import PathLike, new_file, opens_with, slug
-from edgedet.training.device import Device
+from edgedet.storage import PathLike, digest, new_file, opens_with, slug
+from edgedet.training.divergence import Diverged
 from edgedet.training.fine_tuning import Earlier
-from edgedet.training.loop import Trainer, fit
-from edgedet.training.statistics import estimate_batch_norm
+from edgedet.training.workshop import Workshop
+
+SNAPSHOT = "snapshot.safetensors"
 
 
 class Trained(Record):
@@ -36,8 +32,10 @@ class Trained(Record):
     map: float
     images_per_second: float
     steps: int
+    resumed_at: int | None  # the step
     seconds: float
     device: str
+    processes: int
     validated_on: ImageSet
     accuracy: Accuracy
     recipe: Recipe
@@ -55,7 +53,8 @@ def train(
 ) -> Trained:
     """Train one detector on the training split, and score it on the validation split.
 
-    `init` is a checkpoint to fine-tune, on its own classes or on others.
+    `init` is a checkpoint to fine-tune, on its own classes or on others. The same call
+    continues a run that was stopped. Under torchrun, every process makes it and gets its result.
     """
     request = Request.of(options)
     earlier = None if request.init is None else Earlier.read(request.init)
@@ -63,111 +62,62 @@ def train(
         request = earlier.complete(request, backbone_weights)
     design = request.design()
     workshop = Workshop(open_dataset(data), backbone_weights, device, earlier)
-    trained = workshop.train(design.recipe, out, progress)
-    return trained.model_copy(update={"notes": [*design.forced, *trained.notes]})
+    team = workshop.team
+    if team.leads:
+        with team.failing_together():
+            trained = _lead(workshop, design, out, progress)
+        return team.from_leader(trained)
+    with suppress(Diverged):  # The leader has more to say of it.
+        workshop.fit([design.recipe], Path(SNAPSHOT), silent)
+    return team.from_leader(None)
 
 
-class Workshop:
-    """A dataset, a device and starting weights, to make any number of detectors from."""
-
-    def __init__(
-        self,
-        dataset: Dataset,
-        backbone_weights: PathLike | None,
-        device: str | None,
-        earlier: Earlier | None = None,
-    ) -> None:
-        self.dataset, self.device, self.earlier = dataset, Device.named(device), earlier
-        self.backbone_weights = None if backbone_weights is None else Path(backbone_weights)
-        self.training, self.validation = dataset.training(), dataset.validation()
-        self.training.require_boxes()
-        self.validation.require_boxes()
-        self._unchecked = [self.validation, self.training]
-
-    def check_images(self, progress: Progress) -> None:
-        while self._unchecked:
-            self._unchecked.pop().require_readable(progress)
-
-    def train(self, recipe: Recipe, out: PathLike | None, progress: Progress) -> Trained:
-        default = Path("checkpoints", f"{slug(self.dataset.name)}-{recipe.label}.safetensors")
-        with (
-            new_file(out, default, opens_with(read_manifest)) as draft,
-            self._start(recipe) as detector,
-        ):
-            self.check_images(progress)
-            fitted = fit(detector, recipe, self.training, self.device, progress)
-            manifest = CheckpointManifest(
-                recipe=recipe.in_steps(fitted.steps),
-                classes=self.dataset.classes,
-                trained_on=self.training.describe(),
-            )
-            if self.earlier is not None:
-                manifest = self.earlier.remembered_in(manifest)
-            save_checkpoint(detector, manifest, draft.path)
-            replaces = draft.destination.exists()
-        recipe_file = save_beside(draft.destination, manifest.recipe, replaces)
-
+def _lead(workshop: Workshop, design: Design, out: PathLike | None, progress: Progress) -> Trained:
+    recipe, dataset, validation = design.recipe, workshop.dataset, workshop.validation
+    default = Path("checkpoints", f"{slug(dataset.name)}-{recipe.label}.safetensors")
+    key = digest(workshop.inputs, recipe)
+    with new_file(out, default, opens_with(read_manifest), resume_key=key) as draft:
+        snapshot = draft.scratch / SNAPSHOT
+        workshop.check_images(progress)
+        try:
+            (detector,), fitted = workshop.fit([recipe], snapshot, progress)
+        except Diverged as error:
+            kept = _keep(workshop.last_good(error, recipe), beside=draft.destination)
+            raise EdgedetError(f"{error}{kept}") from error
+        manifest = workshop.describe(recipe, fitted.steps)
+        save_checkpoint(detector, manifest, draft.path)
         model = detector.describe(manifest, batch=1)
         predictor = Predictor(TorchRunner(detector, model), model, SCORING_THRESHOLD)
-        accuracy = score(self.validation, detect_all(predictor, self.validation, progress))
-        notes = [] if self.earlier is None else self.earlier.notes(self.dataset.classes)
-        return Trained(
-            checkpoint=draft.destination,
-            recipe_file=recipe_file,
-            map=accuracy.map,
-            images_per_second=fitted.steps * recipe.batch / fitted.seconds,
-            steps=fitted.steps,
-            seconds=fitted.seconds,
-            device=str(self.device.torch_device),
-            validated_on=self.validation.describe(),
-            accuracy=accuracy,
-            recipe=manifest.recipe,
-            notes=notes + self.validation.overlap_notes(trained=manifest.trained_on),
-        )
+        accuracy = score(validation, detect_all(predictor, validation, progress))
+        replaces = out is not None and draft.destination.exists()
 
-    def seconds_per_step(self, recipe: Recipe) -> float:
-        """From a few steps on a throwaway detector."""
-        with self._start(recipe) as detector:
-            trainer = Trainer(detector, recipe, self.training, self.device)
-            durations = []
-            for _ in range(6):
-                start = time.perf_counter()
-                trainer.step(rate=0.0)
-                durations.append(time.perf_counter() - start)
-        return min(durations)
-
-    @contextmanager
-    def _start(self, recipe: Recipe) -> Iterator[Detector]:
-        if self.backbone_weights and not recipe.pretrained:
-            raise InputError("--backbone-weights and --no-pretrained contradict. Give only one.")
-        classes = self.dataset.classes
-        with _seeded(recipe.seed):
-            if self.earlier is None:
-                yield Detector(recipe, len(classes), self.backbone_weights or recipe.pretrained)
-            else:
-                yield self.earlier.detector(recipe, classes)
+    notes = [*dataset.notes, *design.forced]
+    if workshop.earlier is not None:
+        notes += workshop.earlier.notes(dataset.classes)
+    if fitted.resumed_at:
+        notes.append(f"Continued an unfinished run from step {fitted.resumed_at}.")
+    return Trained(
+        checkpoint=draft.destination,
+        recipe_file=save_beside(draft.destination, manifest.recipe, replaces),
+        map=accuracy.map,
+        images_per_second=fitted.steps * recipe.batch / fitted.seconds,
+        steps=fitted.steps,
+        resumed_at=fitted.resumed_at or None,
+        seconds=fitted.seconds,
+        device=str(workshop.device.torch_device),
+        processes=workshop.team.size,
+        validated_on=validation.describe(),
+        accuracy=accuracy,
+        recipe=manifest.recipe,
+        notes=notes + validation.overlap_notes(trained=manifest.trained_on),
+    )
 
 
-def save_untrained(recipe: Recipe, classes: list[str], out: PathLike) -> None:
-    """A checkpoint with random weights, good only for timing."""
-    with new_file(out, Path(out), opens_with(read_manifest)) as draft, _seeded(recipe.seed):
-        detector = Detector(recipe, len(classes))
-        with torch.no_grad():
-            # Simplifying would fold away layers that start at exactly zero or one.
-            for parameter in detector.parameters():
-                parameter.add_(torch.randn_like(parameter), alpha=0.01)
-        noise = torch.randint(256, (2, *recipe.size[::-1], 3), dtype=torch.uint8)
-        estimate_batch_norm(detector, [noise])
-        manifest = CheckpointManifest(
-            recipe=recipe.but(pretrained=False), classes=classes, trained_on=None
-        )
-        save_checkpoint(detector, manifest, draft.path)
-    save_beside(draft.destination, recipe)
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seed torch without disturbing the caller's own random numbers."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
+def _keep(last_good: bytes | None, beside: Path) -> str:
+    """Under a name of its own, since it must not take the place of a finished result."""
+    if last_good is None:
+        return ""
+    default = beside.with_name(f"{beside.stem}-last-good.safetensors")
+    with new_file(None, default, opens_with(read_manifest)) as draft:
+        draft.path.write_bytes(last_good)
+    return f" The last good weights are in {draft.destination}, which --init can go on from."

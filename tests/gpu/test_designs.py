@@ -10,7 +10,7 @@ from edgedet.models import agreement
 from edgedet.models.checkpoint import load_weights, read_manifest
 from edgedet.models.runner import TorchRunner
 from edgedet.presets import PRESETS
-from edgedet.training.train import save_untrained
+from edgedet.training.workshop import save_untrained
 from tests.gpu.support import RUNTIMES, needs_gpu, require_runtime
 from tests.support import TINY
 
