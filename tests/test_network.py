@@ -103,6 +103,7 @@ def test_the_watch_sees_and_stops_a_connection(offline):
 def test_no_command_opens_a_connection(offline, data):
     tiny = " ".join(TINY_FLAGS)
     foreign.yolox()
+    Path("names.txt").write_text("\n".join(foreign.CLASSES))
     run_python(
         COMMANDS,
         "list",
@@ -110,7 +111,7 @@ def test_no_command_opens_a_connection(offline, data):
         f"data {data}",
         f"train {data} --steps 1 {tiny} --out a.safetensors",
         "export a.safetensors",
-        "import foreign.onnx --family yolox --classes names.txt",
+        "import model.onnx --family yolox --classes names.txt",
         f"build-engine a.onnx --precision int8 --max-drop 1 --data {data} --out engine",
         f"profile engine --data {data}",
         f"predict engine {data}/val/1.jpg",
