@@ -9,12 +9,11 @@ hundred to an image, in sets as large as COCO's.
 import resource
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 
 from edgedet.accuracy import assess, detect_all, score
-from edgedet.datasets.dataset import Split, unlabelled_sample
+from edgedet.datasets.dataset import Sample, Split
 from edgedet.datasets.source import open_dataset
 from edgedet.defaults import SCORING_THRESHOLD
 from edgedet.deploy.engine import Engine
@@ -30,8 +29,10 @@ def made_up(images: int, classes: int) -> tuple[Split, list[Detections]]:
     for number in range(images):
         xywh, labels = rng.uniform(20, 300, (DETECTIONS, 4)), rng.integers(classes, size=DETECTIONS)
         samples.append(
-            replace(
-                unlabelled_sample(number, str(number).encode, list),
+            Sample(
+                id=number,
+                content=str(number).encode,
+                read=list,  # never called
                 xywh=xywh[:OBJECTS].copy(),
                 labels=labels[:OBJECTS].copy(),
                 areas=xywh[:OBJECTS, 2:].prod(axis=1),

@@ -27,7 +27,8 @@ from edgedet.cli.app import app
 from edgedet.datasets import shapes
 from edgedet.datasets.dataset import Dataset
 from edgedet.manifest import StudyManifest
-from edgedet.measure.record import StageCost
+from edgedet.measure.noise import Interval
+from edgedet.measure.record import Drift, Pacing, Percentiles, StageCost
 from edgedet.postprocess import Detections
 from edgedet.reporting.budget import Budget
 from edgedet.reporting.fonts import fonts_for
@@ -89,7 +90,7 @@ def study(split, tmp_path_factory):
 
 def test_a_study_brings_its_budget_command_and_pictures(study):
     result = edgedet.report(shutil.copytree(study, "moved"))
-    page = result.report.read_text()
+    page = result.report.read_text("utf-8")
     assert (result.decision.budget.ms, result.recommendation.neck) == (5, "fpn")
     assert COMMAND in page and page.count("data:image/jpeg") == 4
     assert str(study.parent) not in page and "http:" not in page and "https:" not in page
@@ -99,9 +100,9 @@ def test_a_study_brings_its_budget_command_and_pictures(study):
 
 
 def test_profiles_hold_no_pictures_so_the_dataset_brings_them(study, split):
-    assert "image/jpeg" not in edgedet.report(study / "profiles").report.read_text()
+    assert "image/jpeg" not in edgedet.report(study / "profiles").report.read_text("utf-8")
     result = edgedet.report(study / "profiles", data=Dataset("ours", split.classes, {"val": split}))
-    assert result.report.read_text().count("data:image/jpeg") == 4
+    assert result.report.read_text("utf-8").count("data:image/jpeg") == 4
     other = Dataset("theirs", split.classes, {"val": shapes.generate("train", 2)})
     with pytest.raises(InputError, match="not scored on theirs"):
         edgedet.report(study / "profiles", data=other)
@@ -109,7 +110,7 @@ def test_profiles_hold_no_pictures_so_the_dataset_brings_them(study, split):
 
 def test_loose_profiles_give_commands_that_a_shell_reads_back(study):
     edgedet.report(study / "profiles", budget_ms=7.5, markdown="a.md")
-    first, last = map(shlex.split, Path("a.md").read_text().splitlines()[-2:])
+    first, last = map(shlex.split, Path("a.md").read_text("utf-8").splitlines()[-2:])
     assert first[:4] == ["edgedet", "profile", "./-a b$(c)", "--data"]
     assert last == ["edgedet", "report", "profiles", "--budget-ms", "7.5"]
 
@@ -156,7 +157,7 @@ def test_a_narrow_terminal_loses_figures_before_it_breaks_names():
     heading, _, first = invoke(saved(rows)).splitlines()[1:4]
     assert first.split()[:3] == ["a-rather-long-name", "fpnfpn", "fp32"]
     assert "p99 ms" in heading and "Params M" not in heading
-    assert "Params M" in Path("reports/report.html").read_text()
+    assert "Params M" in Path("reports/report.html").read_text("utf-8")
 
 
 def test_nothing_fitting_and_nothing_comparable_are_results():
@@ -165,8 +166,30 @@ def test_nothing_fitting_and_nothing_comparable_are_results():
     saved([changed(FIELD[0], host__cpu="M9")], "others")
     document = json.loads(invoke("profiles", "others", "--json"))
     assert (len(document["rows"]), document["recommendation"]) == (4, None)
-    page = Path(document["report"]).read_text()
+    page = Path(document["report"]).read_text("utf-8")
     assert "different machines" in page and "Pareto front" not in page
+
+
+ONE_MS = Percentiles(p50=1, p90=1, p99=1)
+PACED = Pacing(fps=30, frames=90, missed=7, dropped=2, latency_ms=ONE_MS)
+DRIFTED = Drift(seconds=60, windows=[], change=Interval(1.2, 1.1, 1.3))
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ([row("dla", None, 30, ruled_out="Too slow.")], "Nothing fits 10 ms"),
+        ([FIELD[0], row("dla", None, 30, ruled_out="Too slow.")], "30.00 ms, engine alone"),
+        ([changed(FIELD[0], accuracy=None), row("dla", None, 1)], "The fastest is dla"),
+        ([changed(each, screening=True) for each in FIELD], "Screening AP by"),
+        ([changed(FIELD[0], latency_ms__compute=ONE_MS)], "copies: 0.40 ms"),
+        ([changed(FIELD[0], pacing=PACED)], "7 of 90 missed"),
+        ([changed(FIELD[0], drift=DRIFTED)], "1.20× (1.10–1.30)"),
+    ],
+)
+def test_each_kind_of_row_reaches_the_page(rows, said):
+    result = edgedet.report(saved(rows), budget_ms=10, plot="a.svg", csv="a.csv", markdown="a.md")
+    assert said in result.report.read_text("utf-8")
 
 
 def test_only_earlier_results_are_replaced():

@@ -39,7 +39,7 @@ class AccuracyDetail(Record):
     # Those that have objects, by name.
     classes: dict[str, ClassScore]
     # The mAP of each bootstrap resample.
-    draws: Annotated[list[float], Field(repr=False)]
+    draws: Annotated[list[float], Field(min_length=1, repr=False)]
     # What the best F1's threshold finds in a few images, by the hash of each.
     examples: Annotated[dict[str, list[Box]], Field(repr=False)]
 

@@ -16,14 +16,13 @@ if TYPE_CHECKING:
     from edgedet.reporting.report import Report
 
 _WINNERS = ("recommended", "shortlisted", "fastest")
-# The rest, nearest first. The table has the figures that need no repeating.
+_MOST_LISTED = 5
 _LOSERS = {
     "tie": "Ties",
     "less-accurate": "Lower mAP",
-    "slower": "Slower",
     "over-budget": "Over budget",
     "slower-than-float": "Slower than float",
-    "ruled-out": "Not trained",
+    "ruled-out": "Ruled out",
     "unranked": "Not ranked",
 }
 
@@ -79,14 +78,17 @@ def show_report(result: "Report") -> None:
 
 
 def _others(decision: "Decision") -> Table:
-    """Why the rest lost, a paragraph for each reason."""
+    """Why the nearest of the rest lost. The page has them all."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
-    standings = [] if decision.differences else decision.standings
+    standings = [] if decision.differences else decision.by_merit
     for status, title in _LOSERS.items():
-        if names := [_with_shortfall(each) for each in standings if each.status == status]:
-            grid.add_row(title, ", ".join(names))
+        lines = [_with_shortfall(each) for each in standings if each.status == status]
+        if len(lines) > _MOST_LISTED:
+            lines[_MOST_LISTED - 1 :] = [f"and {len(lines) - _MOST_LISTED + 1} more"]
+        if lines:
+            grid.add_row(title, "\n".join(lines))
     if decision.budget.ms is None and len(front := [x for x in standings if x.on_front]) > 1:
         front.sort(key=lambda each: each.median_ms.value)
         grid.add_row("Pareto front", ", ".join(each.name for each in front))
@@ -97,9 +99,11 @@ def _with_shortfall(standing: "Standing") -> str:
     from edgedet.reporting.text import milliseconds, with_margin
 
     if standing.status == "over-budget":
-        return f"{standing.name} (by {milliseconds(standing.over_budget_ms)})"
+        return f"{standing.name}, by {milliseconds(standing.over_budget_ms)}"
     if standing.status in ("tie", "less-accurate") and standing.gap:
-        return f"{standing.name} (−{with_margin(standing.gap, standing.gap_margin)})"
+        return f"{standing.name}, {with_margin(standing.gap, standing.gap_margin)} under the best"
+    if standing.status == "tie" and standing.gap == 0:
+        return f"{standing.name}, with the best mAP"
     if standing.status in ("ruled-out", "unranked"):
-        return f"{standing.name} ({standing.reason.removesuffix('.')})"
+        return f"{standing.name}: {standing.reason}"
     return standing.name

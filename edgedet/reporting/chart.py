@@ -74,7 +74,7 @@ class Chart:
     def of(cls, findings: Findings) -> "Chart | None":
         """None where nothing was scored. With a budget, times are at its percentile."""
         budget = findings.decision.budget
-        scored = [each for each in findings.by_merit if each.map is not None]
+        scored = [each for each in findings.decision.by_merit if each.map is not None]
         if not scored:
             return None
         times = [each.median_ms if budget.ms is None else each.tail_ms for each in scored]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from edgedet.measure.intervals import _NORMAL, _T
 from edgedet.measure.noise import Interval, latency
 from edgedet.measure.record import Profile
+from edgedet.recipe import Recipe
 from edgedet.reporting.budget import Budget
 
 
@@ -61,17 +62,17 @@ class Contender:
         return math.hypot(_margin(self._draws - other._draws), self._seed_margin(other))
 
     def _seed_margin(self, other: "Contender") -> float:
-        """Student's test of two samples. Engines of the same weights share their luck."""
+        """Student's test of two samples. Engines of the same trainings share their luck."""
         freedom = len(self.seeds) + len(other.seeds) - 2
-        if not freedom or self._sources == other._sources:
+        if not freedom or self._recipes == other._recipes:
             return 0.0
         squares = sum((score - each.map) ** 2 for each in (self, other) for score in each.maps)
         variance = squares / freedom * (1 / len(self.seeds) + 1 / len(other.seeds))
         return _T[min(freedom, len(_T)) - 1] * math.sqrt(variance)
 
     @property
-    def _sources(self) -> set[str]:
-        return {row.manifest.source_sha256 for row in self.seeds}
+    def _recipes(self) -> set[Recipe | None]:
+        return {row.manifest.model.recipe for row in self.seeds}
 
     @property
     def _draws(self) -> NDArray[np.float64] | None:

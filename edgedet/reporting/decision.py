@@ -1,12 +1,13 @@
 """The answer, as a record."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from edgedet.measure.noise import Interval
 from edgedet.records import Record
 from edgedet.reporting.budget import Budget
 
 Outcome = Literal["ship", "shortlist", "nothing-fits", "latency-only", "not-comparable"]
+# In order of merit.
 Status = Literal[
     "recommended",
     "shortlisted",
@@ -58,3 +59,16 @@ class Decision(Record):
     @property
     def recommended(self) -> Standing | None:
         return next((each for each in self.standings if each.status == "recommended"), None)
+
+    @property
+    def by_merit(self) -> list[Standing]:
+        """The winner first, and the nearest losers before the others."""
+        return sorted(
+            self.standings,
+            key=lambda each: (
+                get_args(Status).index(each.status),
+                each.over_budget_ms,
+                -(each.map or 0),
+                each.median_ms.value,
+            ),
+        )

@@ -22,7 +22,7 @@ def markdown(findings: Findings) -> bytes:
         _text(decision.explanation),
         "\n".join([_line(table.headings), rule, *map(_line, table.marked_rows)]),
         _text(f"± is half of a 95% interval.{f' {NOTED} has a note.' * any(table.noted)}"),
-        *_section("Why", (f"{each.name}: {each.reason}" for each in findings.by_merit)),
+        *_section("Why", (f"{each.name}: {each.reason}" for each in findings.decision.by_merit)),
         *_section("Notes", [*decision.caveats, *findings.notes]),
         *_section("Conditions", map(": ".join, findings.conditions.items())),
         "## To repeat it",

@@ -38,6 +38,9 @@ class _Words:
         self._name = {each: names.name(at) for at, each in enumerate(ranking.contenders)}
         self._design = {each: names.design(at) for at, each in enumerate(ranking.contenders)}
         self._best = "the best mAP" if self._budget.ms is None else "the best mAP that fits"
+        leader = ranking.leader
+        if leader and any(each.map > leader.map for each in ranking.those("slower-than-float")):
+            self._best += " (slow INT8 aside)"
 
     def standing(self, each: Contender) -> Standing:
         ranking, leader = self._ranking, self._ranking.leader
@@ -100,7 +103,7 @@ class _Words:
         explanation, recipe = self._reason(chosen), chosen.row.manifest.model.recipe
         if recipe and len(chosen.seeds) > 1:
             explanation += (
-                f" That mAP is the mean of {len(chosen.seeds)} seeds. The engine is seed "
+                f" Its mAP is the mean of {len(chosen.seeds)} seeds. The engine is seed "
                 f"{recipe.seed}'s, which scored {chosen.maps[chosen.seeds.index(chosen.row)]:.3f}."
             )
         return f"{verdict}.", explanation
@@ -144,38 +147,38 @@ class _Words:
         return (self._by_map if each.is_scored else self._by_latency)(each, ranking.leader)
 
     def _by_map(self, each: Contender, leader: Contender) -> str:
-        status = self._ranking.statuses[each]
-        if each is leader:
-            standing = f"It has {self._best}"
-        else:
-            gap = with_margin(leader.map - each.map, leader.gap_margin(each))
-            standing = f"Its mAP is {gap} under that of {self._name[leader]}"
-            if status == "less-accurate":
-                return f"{standing}."
-            standing += f", {self._best}, which is a tie" if status == "recommended" else ", a tie"
-        if status == "recommended":
-            if each is leader:
-                return f"{standing}{', and no tie is faster' * bool(self._ranking.those('tie'))}."
-            return f"{standing}. {self._speed(leader, each, 'That one', 'it')}"
+        ranking, status = self._ranking, self._ranking.statuses[each]
+        best, rival = self._best, self._name[leader]
+        gap = with_margin(leader.map - each.map, leader.gap_margin(each))
+        if status == "less-accurate":
+            return f"Its mAP is {gap} under that of {rival}."
+        outcome = f"has {best}" if each is leader else f"ties with {rival} ({gap} under it)"
         if status == "shortlisted":
-            return f"{standing}, in screening."
-        (chosen,) = self._ranking.those("recommended")
-        return f"{standing}. {self._speed(each, chosen, 'It', self._name[chosen])}"
+            return f"In screening it {outcome}."
+        (chosen,) = ranking.those("recommended")
+        if each is chosen is leader:
+            if len(ranking.entered) == 1:
+                return "It has nothing to be compared with."
+            return (
+                f"It has {best}{', and no row that ties is faster' * bool(ranking.those('tie'))}."
+            )
+        if each is chosen:
+            pace = self._pace(leader, each)
+            return f"It ties with {rival}, which has {best} (by {gap}) and {pace}."
+        pace = self._pace(each, chosen, named=True)
+        return f"It {outcome}{', though only in a tie' * (each is leader)}, and {pace}."
 
     def _by_latency(self, each: Contender, leader: Contender) -> str:
         if each is leader:
             return "It has the lowest median."
-        return self._speed(each, leader, "It", self._name[leader])
+        return f"It {self._pace(each, leader, named=True)}."
 
-    def _speed(self, each: Contender, other: Contender, subject: str, object_: str) -> str:
-        stage = self._ranking.stage
-        if not is_faster(other.row, each.row, stage):
-            return f"{subject} is as fast as {object_}, within noise."
-        times = ratio(each.row, other.row, stage)
-        return (
-            f"{subject} takes {times.value:.2f}× ({times.low:.2f}–{times.high:.2f}) "
-            f"as long as {object_}."
-        )
+    def _pace(self, each: Contender, faster: Contender, named: bool = False) -> str:
+        stage, other = self._ranking.stage, f" as {self._name[faster]}" * named
+        if not is_faster(faster.row, each.row, stage):
+            return f"takes as long{other}, within noise"
+        times = ratio(each.row, faster.row, stage)
+        return f"takes {times.value:.2f}× ({times.low:.2f}–{times.high:.2f}) as long{other}"
 
     def _against_twin(self, row: Profile, twin: Profile) -> str:
         times, where = [self._ranking.median(each) for each in (row, twin)], ""
@@ -218,7 +221,7 @@ class _Words:
             yield f"Over the budget only within noise: {listing(near_misses)}."
         untried = [self._name[x] for x in ranking.those("ruled-out") if not ranking.excess(x)]
         if leader and untried:
-            yield f"Ruled out by a tighter budget, and never trained: {listing(untried)}."
+            yield f"Might fit, but never trained: {listing(untried)}."
         if leader and ranking.stage == "engine":
             yield "Only the engines were held to the budget. Resizing and suppression add time."
 

@@ -36,14 +36,14 @@ _TEMPLATES.filters |= {"share": "{:.2%}".format, "shortened": shortened}
 
 
 def page(findings: Findings, pictures: Mapping[str, Picture]) -> bytes:
-    first, layers = findings.by_merit[0], overlays(findings, pictures)
+    first, layers = findings.decision.by_merit[0], overlays(findings, pictures)
     drawn = Counter(box.name for each in layers for boxes in each.boxes.values() for box in boxes)
     html = _TEMPLATES.get_template("page.html.jinja").render(
         **vars(findings),
         mark=MARK,
         missing=MISSING,
         status_words=STATUS_WORDS,
-        by_merit=findings.by_merit,
+        by_merit=findings.decision.by_merit,
         chart=Chart.of(findings),
         bars=stage_bars(findings),
         shares=stage_shares(findings.rows[first.row]),

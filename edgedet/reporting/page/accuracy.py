@@ -44,7 +44,7 @@ class Overlay:
 
 
 def breakdown(findings: Findings) -> Breakdown | None:
-    scored = [each for each in findings.by_merit if each.map is not None]
+    scored = [each for each in findings.decision.by_merit if each.map is not None]
     if not scored:
         return None
     details = [row.accuracy_detail for row in findings.rows if row.accuracy_detail]
@@ -68,7 +68,7 @@ def overlays(findings: Findings, pictures: Mapping[str, Picture]) -> list[Overla
     """Of the pictures that the row of most merit has detections for, with the labels last."""
     shown: list[Overlay] = []
     keys: Sequence[str] = ()
-    for each in findings.by_merit:
+    for each in findings.decision.by_merit:
         row = findings.rows[each.row]
         examples = row.accuracy_detail.examples if row.accuracy_detail else {}
         keys = keys or [key for key in examples if key in pictures]
