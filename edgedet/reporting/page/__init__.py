@@ -7,6 +7,7 @@ from itertools import cycle
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from edgedet.accuracy.assessment import MOST_EXAMPLE_BOXES
 from edgedet.reporting.chart import Chart
 from edgedet.reporting.findings import Findings
 from edgedet.reporting.page.accuracy import breakdown, overlays
@@ -51,6 +52,7 @@ def page(findings: Findings, pictures: Mapping[str, Picture]) -> bytes:
         breakdown=breakdown(findings),
         pictures=pictures,
         overlays=layers,
+        most_boxes=MOST_EXAMPLE_BOXES,
         class_colours=dict(zip(dict(drawn.most_common()), cycle(_BOX_COLOURS), strict=False)),
     )
     return html.encode()
