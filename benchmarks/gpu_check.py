@@ -26,7 +26,8 @@ from edgedet.catalog import NECKS
 from edgedet.deploy.choose import takes_checkpoints
 from edgedet.host import this_host
 from edgedet.measure.record import Profile
-from edgedet.reporting.table import conditions, tabulate
+from edgedet.reporting.conditions import conditions
+from edgedet.reporting.table import tabulate
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = "shapes"

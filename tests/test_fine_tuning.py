@@ -16,7 +16,7 @@ from edgedet.designs.inherit import inherit
 from edgedet.models.checkpoint import read_manifest
 from edgedet.models.class_rows import load_by_class
 from edgedet.models.detector import Detector
-from edgedet.reporting.table import conditions
+from edgedet.reporting.conditions import conditions
 from edgedet.training.workshop import save_untrained
 from tests.support import TINY, shaken
 

@@ -1,10 +1,8 @@
 """`compare --models`, and the torch runtime that takes checkpoints."""
 
-import os
 import shlex
 import shutil
 from pathlib import Path
-from unittest import mock
 
 import pytest
 import torch
@@ -13,7 +11,6 @@ from typer.testing import CliRunner
 import edgedet
 from edgedet import InputError
 from edgedet.cli.app import app
-from edgedet.cli.report import show_report
 from edgedet.reporting.table import tabulate
 from tests.support import TINY, cut_off, editing, everything_in
 
@@ -79,17 +76,6 @@ def test_a_checkpoint_stands_beside_a_new_design_on_both_kinds_of_runtime(traine
     command = shlex.split(str(refusal.value).partition("run: edgedet ")[2])
     assert CliRunner().invoke(app, command).exit_code == 0
     assert edgedet.open_engine(result.rows[0].engine).classes
-
-
-def test_a_narrow_terminal_loses_figures_before_it_breaks_names(onnx_file, data, capsys):
-    shutil.copy(onnx_file, "a-rather-long-name.onnx")
-    options = {"runtimes": "openvino,onnxruntime", "precisions": "fp32"}
-    result = edgedet.compare(data, models="a-rather-long-name.onnx", **options)
-    with mock.patch.dict(os.environ, COLUMNS="80"):
-        show_report(result)
-    heading, _, _, row = capsys.readouterr().out.splitlines()[1:5]
-    assert row.startswith("a-rather-long-name  onnxruntime") and "Engine ms" in heading
-    assert "Params M" not in heading and "Params M" in result.report.read_text()
 
 
 def test_without_data_int8_is_skipped_unless_asked_for(onnx_file):

@@ -60,7 +60,7 @@ def test_a_design_over_the_budget_is_listed_but_not_trained(data, trainings):
     assert len(trainings) == 2
     assert [row.manifest.model.recipe.seed for row in study.rows] == [0, 1, 0]
     assert [row.accuracy is None for row in study.rows] == [False, False, True]
-    assert "Not trained" in study.rows[2].ruled_out
+    assert study.rows[2].ruled_out in study.report.read_text()
     assert study.rows[2].manifest.model.classes == study.rows[0].manifest.model.classes
 
 

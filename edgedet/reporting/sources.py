@@ -11,7 +11,7 @@ from edgedet.measure.record import Profile
 from edgedet.presets import PRESETS
 from edgedet.progress import Progress, track
 from edgedet.reporting.names import model_name
-from edgedet.storage import UNFINISHED
+from edgedet.storage import UNFINISHED, settle
 
 
 def read_profiles(sources: Sequence[Path], progress: Progress) -> dict[Path, Profile]:
@@ -25,6 +25,8 @@ def read_profiles(sources: Sequence[Path], progress: Progress) -> dict[Path, Pro
 
 def read_studies(sources: Sequence[Path]) -> dict[Path, StudyManifest]:
     """Those among the sources, by each one's resolved folder."""
+    for source in sources:
+        settle(source, STUDY_INDEX)
     indexes = (source / STUDY_INDEX for source in sources)
     return {path.parent.resolve(): StudyManifest.read(path) for path in indexes if path.is_file()}
 
@@ -46,15 +48,16 @@ def _catalog_order(row: Profile) -> tuple[object, ...]:
 def _profile_files(source: Path) -> list[Path]:
     if not source.is_dir():
         return [source]
-    found = [path for path in sorted(source.rglob("*.json")) if _may_be_profile(path)]
+    found = [path for path in sorted(source.rglob("*.json")) if _may_be_profile(path, source)]
     if not found:
         raise InputError(f"{source} holds no profiles. {Profile.remedy}")
     return found
 
 
-def _may_be_profile(path: Path) -> bool:
+def _may_be_profile(path: Path, source: Path) -> bool:
     """Other JSON is passed over. A file that is cut off is not, so that no row goes missing."""
-    if path.name.startswith(".") or path.parent.name.endswith(UNFINISHED):
+    within = path.relative_to(source)
+    if path.name.startswith(".") or any(each.endswith(UNFINISHED) for each in within.parts):
         return False
     try:
         fields = json.loads(path.read_bytes())

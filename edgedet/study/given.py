@@ -17,7 +17,7 @@ from edgedet.deploy.choose import (
 from edgedet.designs.grid import listed
 from edgedet.errors import InputError
 from edgedet.manifest import STUDY_INDEX, CheckpointManifest, ImageSet, ModelManifest
-from edgedet.storage import PathLike, require_outside, slug
+from edgedet.storage import PathLike, require_outside, settle, slug
 from edgedet.study.work import Model
 
 Files = Sequence[PathLike] | PathLike
@@ -105,6 +105,7 @@ def _paths(files: Files) -> Iterator[Path]:
 
 def _models_in(folder: Path) -> list[Path]:
     """ONNX files, or else checkpoints. A study stands for its models."""
+    settle(folder, STUDY_INDEX)
     home = folder / "models" if (folder / STUDY_INDEX).is_file() else folder
     for suffix in (".onnx", CHECKPOINT_SUFFIX):
         if found := [path for path in sorted(home.glob("[!.]*")) if path.suffix.lower() == suffix]:

@@ -39,7 +39,7 @@ def too_slow(
         if len(times) == len(work.targets) and all(each.low > budget_ms for each in times):
             fastest = min(each.value for each in times)
             reason = (
-                f"Not trained: untrained, its fastest engine alone took {fastest:.2f} ms, "
+                f"Timed before training, its fastest engine alone took {fastest:.2f} ms, "
                 f"and the budget is {budget_ms:g} ms."
             )
             ruled_out[label] = [_moved(each, work, reason) for each in own]
