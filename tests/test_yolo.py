@@ -107,6 +107,8 @@ def test_a_copy_whose_paths_lead_to_the_original_is_refused(root):
     assert sizes(open_dataset(root)) == sizes(open_dataset("elsewhere.yaml"))
     with pytest.raises(InputError, match="lies beside it"):
         open_dataset(shutil.copytree(root, root.with_name("copy")))
+    (root / "data.yaml").write_text(YAML.replace("images/val", "../copy/images/train"))
+    assert sizes(open_dataset(root)) == {"train": 3, "val": 3}
 
 
 def test_roboflows_paths_never_lead_to_a_neighbour(root):

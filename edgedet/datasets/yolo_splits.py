@@ -12,6 +12,7 @@ from edgedet.documents import BadFile, read_lines
 from edgedet.images import IMAGE_SUFFIXES
 
 _MOST_PARTS = 32  # of a path, counted from its end
+_Path = tuple[list[str], int | None]  # where a written path may lead, likeliest first; its line
 
 
 def loose_lists(root: str, tree: Tree) -> dict[str, list[str]]:
@@ -32,7 +33,7 @@ def is_list(file: str) -> bool:
 
 
 def images_by_split(config: Config, tree: Tree, problems: list[Problem]) -> dict[str, list[str]]:
-    here, base = config.home, parts_of(config.base)
+    here, base = config.home, parts_of(config.base)[-_MOST_PARTS:]
     # A folder that holds only configs stands for the one above it.
     is_aside = not any(Path(here, name).is_dir() for name in tree.names(here))
     own = [here, parent(here)] if is_aside else [here]
@@ -40,16 +41,16 @@ def images_by_split(config: Config, tree: Tree, problems: list[Problem]) -> dict
     # Roboflow's `../train` means the folder inside, even if another dataset's lies above.
     first = parts_of(next(chain(*config.splits.values()), ""))
     is_one_off = first[:1] == [".."] and tree.follow(here, first[1:]) is not None
-    splits = {}
+    splits, paths = {}, list[_Path]()
     for split, entries in config.splits.items():
         images: list[str] = []
-        for entry in entries:
+        for entry in dict.fromkeys(entries):
             parts = parts_of(entry)
             if is_one_off and parts[:1] == [".."]:
                 places = list(_places(parts[1:], [here, here], tree))
             else:
                 places = list(_places(parts, bases, tree))
-            problems += _copies(places, config.file, here)
+            paths.append((places, None))
             if (place := next(iter(places), None)) is None:
                 if len(entries) > 1:  # the reader reports a split that has nothing
                     message = f"Its {split} split lists {entry}, which is missing. Correct that."
@@ -64,16 +65,19 @@ def images_by_split(config: Config, tree: Tree, problems: list[Problem]) -> dict
                 # Test images are often a download of their own, and nothing uses them unasked.
                 problems += faults if images or split != "test" else []
         splits[split] = list(dict.fromkeys(images))
+    problems += _copies(paths, config.file, here)
     return splits
 
 
-def _copies(places: list[str], file: str, home: str, line: int | None = None) -> Iterator[Problem]:
+def _copies(paths: list[_Path], file: str, home: str) -> Iterator[Problem]:
     """A copied dataset whose paths still lead to the original would be read without its edits."""
-    own = next((each for each in places if each.startswith(f"{home}/")), None)
-    is_copy = own and places[0].endswith(own.removeprefix(home))
-    if own and is_copy and not Path(own).samefile(places[0]):
-        message = f"It names {places[0]}, but {own} lies beside it. Write the one to use."
-        yield Problem("ambiguous", file, message, line)
+    in_use = {places[0] for places, _ in paths if places}
+    for places, line in paths:
+        own = next((each for each in places if each.startswith(f"{home}/")), None)
+        is_copy = own and own not in in_use and places[0].endswith(own.removeprefix(home))
+        if own and is_copy and not Path(own).samefile(places[0]):
+            message = f"It names {places[0]}, but {own} lies beside it. Write the one to use."
+            yield Problem("ambiguous", file, message, line)
 
 
 def _with_images(folder: str, tree: Tree) -> str:
@@ -87,18 +91,19 @@ def _listed(file: str, bases: list[str], tree: Tree, problems: list[Problem]) ->
     except BadFile as error:
         problems.append(Problem.of(error))
         return
-    folders: dict[str, list[str]] = {}
+    folders, paths = dict[str, list[str]](), list[_Path]()
     for number, line in lines:
         written, slash, name = line.strip('"').replace("\\", "/").rpartition("/")
         if written not in folders:
             places = list(_places(parts_of(written + slash), bases, tree))
-            problems += _copies(places, file, parent(file), number)
+            paths.append((places, number))
             folders[written] = places + [_with_images(each, tree) for each in bases if not written]
         if image := next(filter(None, (tree.find(each, name) for each in folders[written])), None):
             yield image
         elif line[0] != "#":
             message = f"It lists {line[:200]}, which is missing. Restore it, or remove the line."
             problems.append(Problem("missing image", file, message, number))
+    problems += _copies(paths, file, parent(file))
 
 
 def _folders(parts: Sequence[str], bases: list[str], tree: Tree) -> list[str]:
