@@ -7,6 +7,7 @@ Writes the dataset into FOLDER, unless it is there already. Needs Linux, for /pr
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -116,13 +117,14 @@ def resident_bytes(pid: int) -> int:
 
 
 def measure(arguments: list[str]) -> str:
-    start, peak = time.perf_counter(), 0
+    start, peak = os.times(), 0
     process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         peak = max(peak, resident_bytes(process.pid))
         time.sleep(0.02)
     assert process.returncode == 0
-    return f"{time.perf_counter() - start:.1f} s, {peak / 1e9:.2f} GB"
+    _, _, user, system, elapsed = np.subtract(os.times(), start)
+    return f"{elapsed:.1f} s ({user + system:.1f} s of CPU), {peak / 1e9:.2f} GB"
 
 
 def main() -> None:
@@ -136,6 +138,9 @@ def main() -> None:
         write(root, arguments.images, arguments.boxes)
     print(f"| Format | {' | '.join(JOBS)} |\n|{'---|' * (len(JOBS) + 1)}")
     for name, folder in SOURCES.items():
+        for parent, _, files in os.walk(root / folder, followlinks=True):
+            for file in files:
+                Path(parent, file).read_bytes()  # so that the disk is not what is timed
         cells = [measure([*job, str(root / folder)]) for job in JOBS.values()]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
