@@ -97,8 +97,8 @@ def parse_xml(content: bytes, file: str) -> ElementTree.Element:
         line = error.position[0] if isinstance(error, ElementTree.ParseError) else None
         message = f"It is cut off or not XML ({error}). Save it again as UTF-8, or remove it."
         raise BadFile(file, message, line) from error
-    tags = [each.tag for each in root.iter()]
-    if len(tags) > MOST_DEPTH and root.find("/".join("*" * MOST_DEPTH)) is not None:
+    tags = {each.tag for each in root.iter()}
+    if narrow.count(b"</") >= MOST_DEPTH and root.find("/".join("*" * MOST_DEPTH)) is not None:
         raise _too_deep(file)
     if not (joined := "".join(tags)).islower() or "}" in joined:
         for each in root.iter():

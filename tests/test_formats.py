@@ -2,12 +2,14 @@
 
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import edgedet
 from edgedet.datasets.source import open_dataset
+from edgedet.datasets.voc_file import read_annotation
 from tests.exports import LAYOUTS, Export, as_read
 
 SEEDS = int(os.environ.get("EDGEDET_FORMAT_SEEDS", 6))
@@ -78,3 +80,16 @@ def test_cvats_three_exports_give_the_same_boxes(reference):
         return sorted(dataset.classes), sorted(rows)
 
     assert boxes("coco") == boxes("voc") == boxes("yolo11")
+
+
+def test_vocs_shortcut_reads_as_the_xml_parser_does(reference):
+    rng = np.random.default_rng(0)
+    for file in sorted([*reference.glob("formats/**/*.xml"), *reference.glob("data/**/*1.xml")]):
+        whole = file.read_bytes()
+        for at in [len(whole), *rng.integers(len(whole), size=8)]:
+            content, readings = whole[:at] + whole[at + 1 :], []
+            for ending in (b"", b"<!-- a comment rules out the shortcut -->"):
+                Path("a.xml").write_bytes(content + ending)
+                read = read_annotation("a.xml")
+                readings.append(read and (*read[:4], len(read.problems)))
+            assert readings[0] == readings[1], (file, at)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from edgedet.quiet import quietly
 
@@ -24,10 +24,9 @@ def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 
 def in_processes(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """For parsing, which holds the GIL."""
+    """For parsing, which holds the GIL. Workers start at once, so the caller can do more."""
     if len(items) < WORTH_PROCESSES:
-        yield from _do(work, items)
-        return
+        return iter(_do(work, items))
     # Unlike the standard library's workers, loky's do not run the user's script again.
     from joblib.externals import loky
 
@@ -36,12 +35,19 @@ def in_processes(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         timeout=30,  # so that none outlives a killed parent for long
         initializer=partial(signal.signal, signal.SIGINT, signal.SIG_IGN),
     )
-    try:
-        batches = (items[start : start + 1000] for start in range(0, len(items), 1000))
-        for future in [pool.submit(_do, work, batch) for batch in batches]:
-            yield from future.result()
-    finally:
-        pool.shutdown(kill_workers=True)
+
+    def results() -> Iterator[Any]:
+        try:
+            batches = (items[start : start + 1000] for start in range(0, len(items), 1000))
+            futures = [pool.submit(_do, work, batch) for batch in batches]
+            yield None
+            for future in futures:
+                yield from future.result()
+        finally:
+            pool.shutdown(kill_workers=True)
+
+    next(started := results())
+    return started
 
 
 def _do(work: Callable[[T], R], items: Sequence[T]) -> list[R]:

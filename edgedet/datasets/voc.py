@@ -35,14 +35,14 @@ def read_voc(source: str, tree: Tree) -> Reading:
     is_whole = Path(source).is_dir()
     root = dataset_folder(source if is_whole else parent(source))
     files = tree.files(source, (".xml",)) if is_whole else [source]
-    read = zip(files, in_processes(read_annotation, files), strict=True)
-    annotations = {file: each for file, each in read if each is not None}
+    read = in_processes(read_annotation, files)
+    pictures = tree.files(root, IMAGE_SUFFIXES)
+    index = ImageIndex(root, pictures, files)
+    annotations = {file: each for file, each in zip(files, read, strict=True) if each is not None}
     if not annotations:
         raise InputError(f"{source} is not Pascal VOC, which opens with <annotation>. Export that.")
 
     files, problems = list(annotations), list[Problem]()
-    pictures = tree.files(root, IMAGE_SUFFIXES)
-    index = ImageIndex(root, pictures)
     splits = files_by_split(files, root, index, tree, problems) if is_whole else {"train": files}
     image_of = {}
     for file in dict.fromkeys(chain(*splits.values())):
@@ -86,7 +86,7 @@ def _left_out(
     listed = set(chain(*splits.values()))
     unlisted = [file for file in files if file not in listed]
     names = set(map(name_of, listed)) if unlisted else set()
-    labelled = labelled.union(*(index.named_like(file) for file in unlisted))
+    labelled = labelled.union(*(index.named_like[file] for file in unlisted))
     message = "No split lists it. Add it to a list, if it should be used."
     # A copy of a listed file belongs to the whole that the splits were cut from.
     strays = [Problem("unlisted", file, message) for file in unlisted if name_of(file) not in names]

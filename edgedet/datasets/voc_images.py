@@ -11,23 +11,21 @@ _SUFFIXES = (*IMAGE_SUFFIXES, ".xml")
 
 
 class ImageIndex:
-    def __init__(self, root: str, images: list[str]) -> None:
+    def __init__(self, root: str, images: list[str], files: list[str]) -> None:
         self._root = root
         self._claims: dict[str, str] = {}
         self._pairs: dict[tuple[str, str], bool] = {}
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         for image in images:
             self._by_stem[folded(stem(image))].append(image)
+        self.named_like = {file: self._named(stem(file), file) for file in files}
 
     def __contains__(self, name: object) -> bool:
         return folded(str(name)) in self._by_stem
 
-    def named_like(self, file: str) -> list[str]:
-        return self._named(stem(file), file)
-
     def described_by(self, file: str, stated: str) -> str:
         """The image named like the file wins, since renaming both leaves <filename> stale."""
-        images = self.named_like(file)
+        images = self.named_like[file]
         if len(images) != 1:
             stated = "".join(parts_of(stated)[-1:])
             images = images or self._named(stated, file)
