@@ -78,7 +78,8 @@ def _lead(workshop: Workshop, design: Design, out: PathLike | None, progress: Pr
     key = digest(workshop.inputs, recipe)
     with new_file(out, default, opens_with(read_manifest), resume_key=key) as draft:
         snapshot = draft.scratch / SNAPSHOT
-        workshop.check_images(progress)
+        if not snapshot.exists():  # or else the same images have passed already
+            workshop.check_images(progress)
         try:
             (detector,), fitted = workshop.fit([recipe], snapshot, progress)
         except Diverged as error:
