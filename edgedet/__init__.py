@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 # These libraries call home by default, and read the switch when they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 from edgedet.errors import EdgedetError as EdgedetError

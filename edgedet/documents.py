@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import yaml
 
 from edgedet.errors import InputError, gist
+from edgedet.escaping import printable
 
 MIB = 2**20
 MOST_JSON_BYTES = 2048 * MIB
@@ -30,11 +31,6 @@ class BadFile(InputError):
             return printable(f"{self.file}, line {self.line}: {self.message}")
         subject, _, rest = self.message.partition(" ")
         return printable(self.file + (f" {rest}" if subject == "It" else f": {self.message}"))
-
-
-def printable(text: str) -> str:
-    """With line breaks, escape codes and the like spelled out, so that a terminal obeys none."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def class_name(text: str) -> str:

@@ -8,12 +8,13 @@ from tests.support import ROOT, run_python
 
 # Each may import only those before it.
 LAYERS = """
-    __version__ defaults errors documents quiet progress records presets catalog storage host recipe
-    designs manifest graph boxes images preprocess postprocess drawing runner predictor datasets
-    accuracy runtimes deploy measure reporting models training importers study diagnosis
+    __version__ defaults escaping errors documents quiet progress records presets catalog storage
+    host recipe designs manifest graph boxes images preprocess postprocess drawing runner predictor
+    datasets accuracy runtimes deploy measure reporting models training importers study diagnosis
     cli __main__
 """.split()  # noqa: SIM905
 TELEMETRY = ["ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT", "HF_HUB_DISABLE_TELEMETRY"]
+TELEMETRY += ["RAY_USAGE_STATS_ENABLED"]
 WITHOUT = """
 import sys
 sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))
@@ -66,5 +67,5 @@ def test_without_torch_the_extra_is_named(command):
 def test_telemetry_is_off_unless_the_user_chose():
     env = {name: value for name, value in os.environ.items() if name not in TELEMETRY}
     code = "import edgedet, os, sys; print(*map(os.environ.get, sys.argv[1:]))"
-    assert run_python(code, *TELEMETRY, env=env).stdout == "1 1 1\n"
-    assert run_python(code, *TELEMETRY, env=env | {TELEMETRY[0]: "0"}).stdout == "0 1 1\n"
+    assert run_python(code, *TELEMETRY, env=env).stdout == "1 1 1 0\n"
+    assert run_python(code, *TELEMETRY, env=env | {TELEMETRY[0]: "0"}).stdout == "0 1 1 0\n"

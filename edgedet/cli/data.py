@@ -9,7 +9,7 @@ from typer import Argument, Option
 from edgedet.cli import options
 from edgedet.cli.output import new_table, print_facts, print_notes, run
 from edgedet.cli.terminal import plain_console
-from edgedet.documents import printable
+from edgedet.escaping import printable
 
 if TYPE_CHECKING:
     from edgedet.datasets.survey import SplitSurvey, Survey

@@ -51,9 +51,9 @@ def report(
 
 
 def show_report(result: "Report") -> None:
+    from edgedet.escaping import printable
     from edgedet.reporting.conditions import conditions
     from edgedet.reporting.table import tabulate
-    from edgedet.reporting.text import printable
 
     console, decision = plain_console(), result.decision
     fitted = tabulate(result.rows, decision).within(console.width)

@@ -1,7 +1,6 @@
 """What goes to stderr: progress and failures."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -14,11 +13,11 @@ from rich.progress import Progress as Bars
 from rich.text import Text
 
 from edgedet.errors import EdgedetError
+from edgedet.escaping import printable
 from edgedet.progress import Progress
 
 INTERRUPTED = 130
 LOG_EVERY_SECONDS = 10.0
-_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def is_leader() -> bool:
@@ -33,12 +32,7 @@ def plain_console(stderr: bool = False) -> Console:
 
 class _PlainConsole(Console):
     def render_str(self, text: str, **options: Any) -> Text:
-        return super().render_str(_visible(text), **options)
-
-
-def _visible(text: str) -> str:
-    """With control characters spelt out, since a terminal would obey them."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+        return super().render_str("\n".join(map(printable, text.split("\n"))), **options)
 
 
 @contextmanager
@@ -103,7 +97,7 @@ class _Display:
             if console.is_terminal:
                 self._bars.update(
                     self._bar,
-                    description=_visible(task),
+                    description=printable(task),
                     completed=done,
                     status=status,
                     refresh=True,

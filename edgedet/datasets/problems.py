@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from edgedet.documents import BadFile, printable
+from edgedet.documents import BadFile
 from edgedet.errors import InputError
+from edgedet.escaping import printable
 
 # The kinds that work can go on past, and what it does about them. Any other kind blocks.
 HARMLESS = {

@@ -11,8 +11,8 @@ import PIL.Image
 from PIL.PngImagePlugin import PngInfo
 
 from edgedet.datasets.dataset import Sample, within
-from edgedet.documents import printable
 from edgedet.drawing import draw_boxes
+from edgedet.escaping import printable
 from edgedet.images import Image
 
 TILES, COLUMNS = 20, 5

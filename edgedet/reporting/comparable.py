@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Hashable, Sequence
 
+from edgedet.escaping import printable
 from edgedet.measure.record import Profile
 from edgedet.reporting.contenders import widest_stage
-from edgedet.reporting.text import counted, listing, printable
+from edgedet.reporting.text import counted, listing
 
 # What must be equal, and how to say it. None is for a row that it does not apply to.
 Trait = Callable[[Profile], tuple[Hashable, str] | None]

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from edgedet.escaping import printable
 from edgedet.host import describe_states
 from edgedet.measure.record import Profile
 from edgedet.reporting.names import field_cells
-from edgedet.reporting.text import MISSING, counted, listing, printable
+from edgedet.reporting.text import MISSING, counted, listing
 
 _DETECTOR = {
     "backbone": "{}",

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from edgedet.escaping import printable
 from edgedet.measure.record import Profile
 from edgedet.reporting.budget import Budget
 from edgedet.reporting.conditions import conditions
 from edgedet.reporting.decision import Decision
 from edgedet.reporting.table import Table, row_notes, tabulate
-from edgedet.reporting.text import printable
 from edgedet.reporting.verdict import decide
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
-from edgedet.reporting.text import escaped
+from edgedet.escaping import escaped
 
 USUAL = "DejaVu Sans"
 

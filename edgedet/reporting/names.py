@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from edgedet.escaping import printable
 from edgedet.measure.record import Profile
 from edgedet.recipe import Recipe, size_label
-from edgedet.reporting.text import MISSING, printable
+from edgedet.reporting.text import MISSING
 
 Columns = dict[str, list[str]]
 

@@ -6,8 +6,8 @@ from functools import reduce
 from io import StringIO
 from pathlib import Path
 
+from edgedet.escaping import printable
 from edgedet.reporting.findings import Findings
-from edgedet.reporting.text import printable
 
 # Where each column's value lies, in a profile or in the standing of its design.
 _COLUMNS = {

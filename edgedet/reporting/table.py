@@ -6,13 +6,14 @@ from statistics import fmean
 
 from rich.cells import cell_len
 
+from edgedet.escaping import printable
 from edgedet.measure.noise import Interval
 from edgedet.measure.record import Percentiles, Profile
 from edgedet.reporting.budget import NO_BUDGET
 from edgedet.reporting.conditions import conditions as conditions
 from edgedet.reporting.decision import Decision, Standing, Status
 from edgedet.reporting.names import Names, name_rows
-from edgedet.reporting.text import MISSING, printable
+from edgedet.reporting.text import MISSING
 from edgedet.reporting.verdict import decide
 
 NOTED = "*"

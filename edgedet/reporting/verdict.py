@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from edgedet.escaping import printable
 from edgedet.measure.noise import is_faster, ratio, were_timed_together
 from edgedet.measure.record import Profile
 from edgedet.reporting.budget import Budget
@@ -9,7 +10,7 @@ from edgedet.reporting.contenders import Contender
 from edgedet.reporting.decision import Decision, Standing
 from edgedet.reporting.names import name_rows
 from edgedet.reporting.ranking import Ranking
-from edgedet.reporting.text import counted, listing, milliseconds, printable, with_margin
+from edgedet.reporting.text import counted, listing, milliseconds, with_margin
 
 FEWEST_IMAGES = 30
 HOPELESS_MAP = 0.02

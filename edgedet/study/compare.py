@@ -126,10 +126,12 @@ def compare(
             calibrates = any(precision != "fp32" for _, precision in targets)
             split = given.scoring(dataset, calibrates, notes)
             inputs = fingerprint(dataset.training()) if calibrates else None
+            notes += dataset.notes
         else:
             workshop = making.workshop_for(dataset, backbone_weights, "cpu" if ray else device)
             plan = making.Plan(workshop, data, device, ray, seeds, screen, budget_ms, STUDIES, out)
             split, inputs = workshop.validation, workshop.inputs
+            notes += workshop.notes
     if grid is not None:
         notes = [*grid.notes, *notes]
         has_length = next(iter(grid.designs.values())).recipe.has_length

@@ -92,9 +92,10 @@ def _lead(workshop: Workshop, design: Design, out: PathLike | None, progress: Pr
         accuracy = score(validation, detect_all(predictor, validation, progress))
         replaces = out is not None and draft.destination.exists()
 
-    notes = [*dataset.notes, *design.forced]
+    notes = [*workshop.notes, *design.forced]
     if workshop.earlier is not None:
         notes += workshop.earlier.notes(dataset.classes)
+        notes += validation.overlap_notes(trained=workshop.earlier.manifest.trained_on)
     if fitted.resumed_at:
         notes.append(f"Continued an unfinished run from step {fitted.resumed_at}.")
     return Trained(
@@ -110,7 +111,7 @@ def _lead(workshop: Workshop, design: Design, out: PathLike | None, progress: Pr
         validated_on=validation.describe(),
         accuracy=accuracy,
         recipe=manifest.recipe,
-        notes=notes + validation.overlap_notes(trained=manifest.trained_on),
+        notes=notes,
     )
 
 

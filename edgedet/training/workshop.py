@@ -53,6 +53,21 @@ class Workshop:
         weights = sha256(file) if file is not None and file.is_file() else None
         return digest(__version__, fingerprint(self.training), weights)
 
+    @property
+    def notes(self) -> list[str]:
+        notes, dataset, held_out = list(self.dataset.notes), self.dataset, self.validation
+        if held_out is not dataset.splits.get("val"):
+            notes.append(
+                f"{dataset.name} has no validation split of its own, so {len(held_out.samples)} "
+                "images were held out of training. They are the same on every run."
+            )
+        if shared := len(set(self.training.hashes) & set(held_out.hashes)):
+            notes.append(
+                f"{shared} of the scored images were also trained on, which flatters the mAP. "
+                "`edgedet data` lists them."
+            )
+        return notes
+
     def check_images(self, progress: Progress) -> None:
         for split in (self.training, self.validation):
             split.require_readable(progress)

@@ -8,13 +8,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from edgedet.accuracy.assessment import MOST_EXAMPLE_BOXES
+from edgedet.escaping import printable
 from edgedet.reporting.chart import Chart
 from edgedet.reporting.findings import Findings
 from edgedet.reporting.page.accuracy import breakdown, overlays
 from edgedet.reporting.page.time import distributions, stage_bars, stage_shares
 from edgedet.reporting.pictures import Picture
 from edgedet.reporting.table import STATUS_WORDS
-from edgedet.reporting.text import MISSING, printable, shortened
+from edgedet.reporting.text import MISSING, shortened
 
 MARK = '<meta name="generator" content="edgedet">'
 # Bright, to stand out on a photograph.
