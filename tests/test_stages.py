@@ -1,3 +1,5 @@
+import json
+
 import onnx
 import pytest
 import torch
@@ -37,15 +39,19 @@ def test_an_added_layer_belongs_to_the_one_that_needs_it():
     assert stages_of("", "opaque", "neck/Conv_3") == [None] * 3
 
 
-def test_onnx_runtime_renames_a_convolution_after_the_activation_fused_into_it(tmp_path):
+def test_a_trace_finds_a_renamed_convolution_and_discounts_its_own_cost(tmp_path):
     nodes = [
         onnx.helper.make_node("Conv", ["x", "w"], ["logits"], "head/Conv_0"),
         onnx.helper.make_node("Sigmoid", ["logits"], ["odds"], "decode/Sigmoid_1"),
     ]
-    event = '{{"name": "odds_nchwc_kernel_time", "dur": {}, "args": {{"op_name": "Conv"}}}}'
-    (tmp_path / "trace").write_text(f"[{event.format(9000)}, {event.format(2000)}]")
-    (layer,) = read_layers(tmp_path / "trace", onnx.helper.make_graph(nodes, "g", [], []))
-    assert (layer.stage, layer.ms) == ("head", 2)
+    events = [
+        {"name": f"{name}_kernel_time", "dur": work + 250, "args": {"op_name": operator}}
+        for cold in (7000, 0)
+        for name, operator, work in [("odds_nchwc", "Conv", cold + 2000), ("view", "Reshape", 0)]
+    ]
+    (tmp_path / "trace").write_text(json.dumps(events))
+    layers = read_layers(tmp_path / "trace", onnx.helper.make_graph(nodes, "g", [], []))
+    assert [(each.stage, each.ms) for each in layers] == [("head", 2), ("decode", 0)]
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])

@@ -13,6 +13,8 @@ from edgedet.runtimes.layers import with_stages
 
 # A node that was moved to a blocked layout is renamed after the tensor that it writes.
 _BLOCKED = re.compile(r"(.*?)(_bn|_mul)?_nchwc(_token_\d+)?")
+# These move no data, so the time that the trace gives them is what tracing a node costs.
+_VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
 def read_layers(trace: Path, graph: onnx.GraphProto) -> list[Layer]:
@@ -23,9 +25,11 @@ def read_layers(trace: Path, graph: onnx.GraphProto) -> list[Layer]:
         if name != event["name"]:
             times[name, event["args"]["op_name"]].append(event["dur"] / 1e3)
     makers = {name: node for node in graph.node for name in node.output}
+    medians = {layer: median(samples[1:]) for layer, samples in times.items()}
+    tracing = min((ms for (_, operator), ms in medians.items() if operator in _VIEWS), default=0)
     layers = [
-        Layer(name=name, nodes=_nodes(name, operator, makers), ms=median(samples[1:]))
-        for (name, operator), samples in times.items()
+        Layer(name=name, nodes=_nodes(name, operator, makers), ms=max(0, ms - tracing))
+        for (name, operator), ms in medians.items()
     ]
     return with_stages(layers)
 
