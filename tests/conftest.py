@@ -89,7 +89,7 @@ def engine(engines):
 @pytest.fixture(scope="session", autouse=True)
 def brief_timing():
     with pytest.MonkeyPatch.context() as patch:
-        brief = {"ROUNDS": 3, "TURNS": 2, "ROUND_SECONDS": 0.003, "WARM_UP_SECONDS": 0.001}
+        brief = {"ROUNDS": 3, "TURNS": 1, "ROUND_SECONDS": 0.002, "WARM_UP_SECONDS": 0.001}
         for name, value in (brief | {"LEAD_IN_SECONDS": 0, "CALLS_FOR_P99": 0}).items():
             patch.setattr(f"edgedet.measure.rounds.{name}", value)
         patch.setattr("edgedet.measure.room.LONGEST_SPIN_SECONDS", 0)

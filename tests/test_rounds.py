@@ -63,7 +63,7 @@ def most_open(log):
 
 
 def test_engines_take_turns_in_changing_order_and_see_every_image_equally(monkeypatch):
-    monkeypatch.setattr(rounds, "TURNS", 4)
+    monkeypatch.setattr(rounds, "TURNS", 2)
     _, log = schedule("a", "b", "c")
     turns = [name for name, _ in groupby(name for kind, name, _ in log if kind == "timed")]
     assert len(turns) > 3 * 3 * rounds.ROUNDS and len(set(pairwise(turns))) == 6

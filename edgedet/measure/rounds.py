@@ -20,9 +20,10 @@ from edgedet.progress import Progress, track
 from edgedet.runner import Layer
 
 ROUNDS = 8
+# Each engine's share of a round. A few engines can afford twice as much of both.
 TURNS = 6
-# Each engine's time in a round. One or two engines get twice as much.
 ROUND_SECONDS = 0.15
+FEW_ENGINES = 6
 WARM_UP_SECONDS = 0.1
 WARM_UP_CALLS = 2
 # Untimed calls that win the caches back from the last engine, unless a call dwarfs that cost.
@@ -67,13 +68,13 @@ class Schedule:
     def time(self, engines: Sequence[Engine], progress: Progress) -> list[list[Round] | None]:
         """None for an engine whose failure the guard swallowed."""
         everyone = [_Contestant(engine) for engine in engines]
-        seconds = ROUND_SECONDS * max(1, 4 / max(2, len(engines)))
+        effort = 2 if len(engines) <= FEW_ENGINES else 1
         for number in track(range(ROUNDS), "Timing", progress):
             for group in in_groups(self._shuffled(everyone), lambda each: each.engine):
-                self._round(group, number, seconds)
+                self._round(group, number, effort * TURNS, effort * ROUND_SECONDS)
         return [None if each.has_failed else each.rounds for each in everyone]
 
-    def _round(self, group: Sequence[_Contestant], number: int, seconds: float) -> None:
+    def _round(self, group: Sequence[_Contestant], number: int, turns: int, seconds: float) -> None:
         share = math.ceil(len(self.images) / ROUNDS)
         images = [self.images[(number + ROUNDS * step) % len(self.images)] for step in range(share)]
         watches = {}
@@ -83,15 +84,15 @@ class Schedule:
                     watches[each] = Stopwatch(loaded.enter_context(self.load(each.engine)), images)
                     _warm_up(each, watches[each], seconds)
             states, last = {}, None
-            for turn in range(TURNS):
+            for turn in range(turns):
                 for each in self._shuffled(group):
                     with self._guarded(each):
-                        if calls := _share_of_turn(each.calls, turn):
+                        if calls := each.calls * (turn + 1) // turns - each.calls * turn // turns:
                             if each is not last:
                                 _take_over(each, watches[each])
                             watches[each].time(calls)
                             last = each
-                        if turn == TURNS - 1:  # while it is still at the clock that it ran at
+                        if turn == turns - 1:  # while it is still at the clock that it ran at
                             states[each] = watches[each].predictor.runner.gpu_state()
             for each in self._shuffled(group):
                 with self._guarded(each):
@@ -145,7 +146,3 @@ def _take_over(contestant: _Contestant, watch: Stopwatch) -> None:
     wait_for_idle_threads()
     if contestant.call_seconds < SLOWEST_LEAD_IN_SECONDS:
         watch.warm_up(1, LEAD_IN_SECONDS)
-
-
-def _share_of_turn(calls: int, turn: int) -> int:
-    return calls * (turn + 1) // TURNS - calls * turn // TURNS
