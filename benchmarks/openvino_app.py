@@ -24,9 +24,11 @@ SECONDS = 3
 def theirs(engine: Engine, threads: int) -> float:
     precision = "bf16" if engine.manifest.precision == "bf16" else "f32"
     command = [Path(sys.executable).with_name("benchmark_app"), "-m", engine.folder / FILE]
-    command += ["-hint", "latency", "-infer_precision", precision]
-    command += ["-nthreads", str(threads), "-t", str(SECONDS)]
+    command += ["-hint", "latency", "-infer_precision", precision, "-t", str(SECONDS)]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    # With a hint it takes no -nthreads, so its own choice is checked.
+    if not re.search(rf"INFERENCE_NUM_THREADS: {threads}\b", report):
+        sys.exit(f"benchmark_app does not run on {threads} threads here, as edgedet does.")
     value, unit = re.search(r"Median:\s+([\d.]+) (\w+)", report).groups()
     return float(value) / {"ms": 1, "us": 1000}[unit]
 

@@ -16,7 +16,7 @@ from edgedet.records import Record
 
 GPU_STAGES = ("upload", "compute", "download")
 PROFILED_PASSES = 9
-PROFILED_SECONDS = 0.25
+PROFILED_SECONDS = 0.15
 
 
 class Layer(Record):

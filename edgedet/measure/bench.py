@@ -184,9 +184,9 @@ def _profile(
 
 
 def _typical(passes: list[list[Layer]]) -> list[Layer] | None:
-    """The one with the median sum."""
+    """The one with the median sum. Of two it is the quicker, since noise only slows."""
     ranked = sorted(passes, key=lambda layers: sum(each.ms for each in layers))
-    return ranked[len(ranked) // 2] if ranked else None
+    return ranked[(len(ranked) - 1) // 2] if ranked else None
 
 
 def _stage_costs(layers: list[Layer], sizes: dict[str, StageSize]) -> dict[str, StageCost] | None:

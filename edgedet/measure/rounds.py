@@ -25,14 +25,14 @@ TURNS = 6
 ROUND_SECONDS = 0.15
 FEW_ENGINES = 6
 WARM_UP_SECONDS = 0.1
-WARM_UP_CALLS = 2
+WARM_UP_CALLS = 3
 # Untimed calls that win the caches back from the last engine, unless a call dwarfs that cost.
 LEAD_IN_SECONDS = 0.002
 SLOWEST_LEAD_IN_SECONDS = 0.1
 # With fewer than 368 calls, not even the slowest bounds the 99th percentile at 95%.
 CALLS_FOR_P99 = 400
 LONGEST_ROUND_SECONDS = 2.5
-ROUNDS_PER_LAYER_PASS = 3
+ROUNDS_PER_LAYER_PASS = 2
 
 Guard = Callable[[str], AbstractContextManager[object]]
 
@@ -131,10 +131,10 @@ def tail_notes(calls: int) -> list[str]:
 
 def _warm_up(contestant: _Contestant, watch: Stopwatch, round_seconds: float) -> None:
     if contestant.calls:
-        watch.warm_up(WARM_UP_CALLS, 0.0)
+        watch.call()  # A load's first call allocates. Its turn's lead-in does the rest.
         return
     wait_for_idle_threads()
-    contestant.call_seconds = seconds = watch.warm_up(WARM_UP_CALLS + 1, WARM_UP_SECONDS)
+    contestant.call_seconds = seconds = watch.warm_up(WARM_UP_CALLS, WARM_UP_SECONDS)
     calls = round_seconds / seconds
     if watch.predictor.model.is_trained:
         calls = max(calls, min(CALLS_FOR_P99 / ROUNDS, LONGEST_ROUND_SECONDS / seconds))
