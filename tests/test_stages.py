@@ -67,8 +67,8 @@ def test_every_convolution_is_found_in_its_own_stage(engines, onnx_file, runtime
 
 
 def test_a_graphs_sizes_are_pytorchs(engine, trained):
-    ours = edgedet.profile(engine)
-    theirs = edgedet.profile(edgedet.build_engine(trained.checkpoint).engine)
+    ours = edgedet.profile(engine, threads=1)
+    theirs = edgedet.profile(edgedet.build_engine(trained.checkpoint).engine, threads=1)
     assert list(ours.stages) == list(theirs.stages) == list(graph.STAGES)
     for stage, cost in ours.stages.items():
         assert cost.multiply_adds == theirs.stages[stage].multiply_adds

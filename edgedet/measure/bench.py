@@ -184,9 +184,15 @@ def _profile(
 
 
 def _typical(passes: list[list[Layer]]) -> list[Layer] | None:
-    """The one with the median sum. Of two it is the quicker, since noise only slows."""
+    """The median pass by its sum: the middle one, or the mean of the middle two."""
+    if not passes:
+        return None
     ranked = sorted(passes, key=lambda layers: sum(each.ms for each in layers))
-    return ranked[(len(ranked) - 1) // 2] if ranked else None
+    upper = {each.name: each.ms for each in ranked[len(ranked) // 2]}
+    return [
+        each.model_copy(update={"ms": (each.ms + upper.get(each.name, each.ms)) / 2})
+        for each in ranked[(len(ranked) - 1) // 2]
+    ]
 
 
 def _stage_costs(layers: list[Layer], sizes: dict[str, StageSize]) -> dict[str, StageCost] | None:
