@@ -24,8 +24,8 @@ from edgedet.training.snapshots import Position
 
 DESIGN = "shapes --backbone test_resnet --no-pretrained --size 96 --width 16"
 COMMANDS = {
-    "train": f"train {DESIGN} --steps 900 --out result.safetensors",
-    "compare": f"compare {DESIGN} --necks none,fpn --steps 300 --max-drop 1 --out result",
+    "train": f"train {DESIGN} --steps 400 --out result.safetensors",
+    "compare": f"compare {DESIGN} --necks none,fpn --steps 150 --max-drop 1 --out result",
 }
 START = (
     "import edgedet.study.making, edgedet.study.compare, edgedet.cli.app as app;"
@@ -92,7 +92,7 @@ def trial(command: str, kills: int, rng: random.Random) -> str:
             while killed < kills:
                 process = start(command, folder)
                 try:
-                    process.communicate(timeout=rng.uniform(0, seconds / 2))
+                    process.communicate(timeout=rng.uniform(0, seconds / 3))
                     assert process.returncode == 0
                     break
                 except subprocess.TimeoutExpired:

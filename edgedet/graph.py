@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 
 from edgedet.errors import InputError
 from edgedet.manifest import METADATA_KEY, ModelManifest, StageSize
+from edgedet.storage import checksum
 
 OPSET = 19
 IR_VERSION = 9
@@ -18,17 +19,32 @@ STAGES = ("input", "backbone", "neck", "head", "decode")
 # Pixel coordinates and scores need more digits than FP16 or INT8 have.
 FULL_PRECISION_STAGES = ("input", "decode")
 WEIGHTED_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+# Protobuf takes fields in any order. This one opens our files, and `onnx.save` would move it to the
+# end, so a file that is saved again has no checksum to fail.
+_CHECKSUM_ENTRY = onnx.ModelProto(
+    metadata_props=[onnx.StringStringEntryProto(key=checksum.KEY, value=checksum.BLANK)]
+).SerializeToString()
+_CHECKSUM_AT = len(_CHECKSUM_ENTRY) - len(checksum.BLANK)
 
 
 def read_model(path: Path) -> tuple[onnx.ModelProto, ModelManifest]:
     if not path.is_file():
         raise InputError(f"There is no ONNX file at {path}. {ModelManifest.remedy}")
+    content = path.read_bytes()
     try:
-        model = onnx.load_model_from_string(path.read_bytes())
+        model = onnx.load_model_from_string(content)
     except DecodeError as error:
         raise InputError(f"{path} is cut off or not ONNX. {ModelManifest.remedy}") from error
     metadata = {entry.key: entry.value for entry in model.metadata_props}
-    return model, ModelManifest.parse(metadata.get(METADATA_KEY, "{}"), path)
+    manifest = ModelManifest.parse(metadata.get(METADATA_KEY, "{}"), path)
+    if content.startswith(_CHECKSUM_ENTRY[:_CHECKSUM_AT]):
+        checksum.verify(content, _CHECKSUM_AT, path, ModelManifest.remedy)
+        del model.metadata_props[0]
+    return model, manifest
+
+
+def file_content(model: onnx.ModelProto) -> bytes:
+    return checksum.stamp(_CHECKSUM_ENTRY + model.SerializeToString(), _CHECKSUM_AT)
 
 
 def read_float_model(path: Path) -> tuple[onnx.ModelProto, ModelManifest]:

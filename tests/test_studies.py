@@ -1,8 +1,10 @@
 """Studies that scale: reuse, budgets, seeds and screening. The torch runtime needs no export."""
 
 import json
+import os
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -13,6 +15,7 @@ from edgedet.cli.app import app
 from edgedet.manifest import StudyManifest
 from edgedet.models.backbone import Backbone
 from edgedet.models.checkpoint import read_manifest
+from edgedet.study import head_start
 from edgedet.training.learner import Learner
 from edgedet.training.workshop import Workshop
 from tests.support import TINY, everything_in
@@ -117,3 +120,11 @@ def test_a_bad_request_is_refused_before_any_work(options, message):
     with pytest.raises(InputError, match=message):
         edgedet.compare(**{"data": "shapes"} | options)
     assert everything_in(Path()) == []
+
+
+def test_a_head_start_runs_in_other_processes_and_survives_failures(monkeypatch):
+    monkeypatch.setattr(head_start, "this_host", lambda: SimpleNamespace(cores=2))
+    tasks = [lambda n=n: Path(f"{1 // n}-{n}").write_text(str(os.getpid())) for n in range(4)]
+    head_start.head_start("Writing", tasks, lambda *arguments: None)
+    writers = [path.read_text() for path in Path().iterdir()]
+    assert len(writers) == 3 and str(os.getpid()) not in writers

@@ -48,7 +48,7 @@ def profile(
 
 
 def _show_profile(result: "SavedProfile", by_window: bool) -> None:
-    from edgedet.reporting.table import conditions
+    from edgedet.reporting.conditions import conditions
 
     tables, facts = [_latency_table(result)], {}
     if result.stages:

@@ -46,6 +46,10 @@ def takes_checkpoints(runtime: str) -> bool:
     return "checkpoints" in RUNTIMES.parts[RUNTIMES.check(runtime)].traits
 
 
+def is_on_gpu(runtime: str) -> bool:
+    return "on-gpu" in RUNTIMES.parts[runtime].traits
+
+
 def fastest_runtime(for_checkpoint: bool = False) -> str:
     fitting = [name for name in RUNTIMES.parts if takes_checkpoints(name) == for_checkpoint]
     for name in fitting[:-1]:
@@ -102,6 +106,6 @@ def choose_targets(
         if not served.issuperset(target if precisions else target[:1]):
             raise refusal
     notes = [f"Skipped: {name} has no {precision} here." for name, precision in refusals]
-    if not runtimes and "on-gpu" not in RUNTIMES.parts[targets[0][0]].traits and gpu_is_present():
+    if not runtimes and not is_on_gpu(targets[0][0]) and gpu_is_present():
         notes.append("These figures are the CPU's, not the GPU's. `edgedet doctor` says why.")
     return targets, notes

@@ -11,7 +11,7 @@ from edgedet.host import this_host
 from edgedet.manifest import ENGINE_INDEX, EngineManifest
 from edgedet.predictor import Predictor, require_threshold
 from edgedet.runner import Runner
-from edgedet.storage import PathLike, sha256
+from edgedet.storage import PathLike, settle, sha256
 
 MOST_THREADS = 1024
 
@@ -26,6 +26,7 @@ class Engine:
     @classmethod
     def read(cls, path: PathLike) -> "Engine":
         folder = Path(path)
+        settle(folder, ENGINE_INDEX)
         if not (folder / ENGINE_INDEX).is_file():
             raise InputError(f"There is no engine at {folder}. {EngineManifest.remedy}")
         manifest = EngineManifest.read(folder / ENGINE_INDEX)

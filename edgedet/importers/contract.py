@@ -1,6 +1,5 @@
 """From a foreign network and its decoding to a graph with edgedet's inputs and outputs."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -50,24 +49,6 @@ def assemble(
     model = onnx.ModelProto(graph=whole, producer_name="edgedet")
     declare(model)
     return _with_shapes(model, path)
-
-
-def count_parameters(model: onnx.ModelProto) -> int:
-    """Weights and biases, but not the grids and position codes that folding also leaves."""
-    shapes = {each.name: each.dims for each in model.graph.initializer}
-    products = {node.output[0] for node in model.graph.node if node.op_type == "MatMul"}
-    learned = {
-        name
-        for node in model.graph.node
-        if graph.stage_of(node) != "decode"
-        and (
-            node.op_type in graph.WEIGHTED_OPS
-            or node.op_type.endswith("Normalization")
-            or (node.op_type == "Add" and products.intersection(node.input))
-        )
-        for name in node.input
-    }
-    return sum(math.prod(shapes[name]) for name in learned & shapes.keys())
 
 
 def _normalise(add: Builder, pixels: Pixels) -> str:

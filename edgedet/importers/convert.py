@@ -13,7 +13,7 @@ from edgedet.catalog import FAMILIES, WEIGHT_FAMILIES
 from edgedet.errors import InputError, needs_extra, require_one_of
 from edgedet.importers.builder import Builder
 from edgedet.importers.classes import names_in, read_classes
-from edgedet.importers.contract import assemble, count_parameters
+from edgedet.importers.contract import assemble
 from edgedet.importers.family import Family, Size
 from edgedet.importers.network import Network, explained, fixed_size, run
 from edgedet.importers.source import Source
@@ -76,7 +76,7 @@ def import_model(
         default = Path("imported", f"{slug(path.stem)}.onnx")
         with new_file(out, default, opens_with(graph.read_model)) as draft:
             model, manifest, notes = _convert(Source.read(path, names), family, sides)
-            draft.path.write_bytes(model.SerializeToString())
+            draft.path.write_bytes(graph.file_content(model))
         result = draft.destination
     progress("Importing", 1.0)
     return Imported(file=result, family=str(manifest.origin), manifest=manifest, notes=notes)
@@ -108,7 +108,7 @@ def _convert(
         classes=classes or [f"class {number}" for number in range(decoded.classes)],
         trained_on=None,
         origin=name,
-        parameters=count_parameters(model),
+        parameters=graph.parameters_by_stage(model).total(),
         batch=network.batch,
         preprocessing=family.resize(size),
         postprocessing=decoded.selection,

@@ -11,7 +11,7 @@ Rounds = Sequence[NDArray[np.float64]]
 
 # Student's t at 97.5%, from one degree of freedom up. The last one errs on the wide side for more.
 _T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179)
-_NORMAL = 1.96
+NORMAL = 1.96
 _SHORTEST_MS = 1e-6  # A span that a clock reads as zero has no logarithm.
 
 
@@ -22,11 +22,16 @@ class Interval:
     high: float
 
 
+def student(freedom: int) -> float:
+    """How many standard errors a 95% interval reaches to each side."""
+    return _T[min(freedom, len(_T)) - 1]
+
+
 def percentile_interval(rounds: Rounds, percentile: float) -> Interval:
     """Around the percentile of all calls: the wider of what rounds and the count of calls allow."""
     calls, share = np.concatenate(rounds), percentile / 100
     # Rounds can agree on a tail that none of them saw enough of. This is its rank's own error.
-    slack = _NORMAL * math.sqrt(share * (1 - share) / len(calls))
+    slack = NORMAL * math.sqrt(share * (1 - share) / len(calls))
     low, value, high = np.quantile(calls, np.clip([share - slack, share, share + slack], 0, 1))
     factor = math.exp(_half_width(_logs(rounds, percentile)))
     return Interval(float(value), float(min(low, value / factor)), float(max(high, value * factor)))
@@ -50,7 +55,7 @@ def _logs(rounds: Rounds, percentile: float) -> NDArray[np.float64]:
 
 def _half_width(values: NDArray[np.float64]) -> float:
     count = len(values)
-    return _T[min(count - 1, len(_T)) - 1] * float(values.std(ddof=1)) / math.sqrt(count)
+    return student(count - 1) * float(values.std(ddof=1)) / math.sqrt(count)
 
 
 def _around(log_value: float, half_width: float) -> Interval:

@@ -50,7 +50,7 @@ def export(
         progress("Exporting", 0.0)
         detector = load_weights(source, trained, sides)
         manifest = detector.describe(trained, batch)
-        model = _to_onnx(detector, manifest).SerializeToString()
+        model = graph.file_content(_to_onnx(detector, manifest))
         box_error, score_error = largest_errors(
             TorchRunner(detector, manifest), Session(model, manifest), manifest
         )

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 import numpy as np
 from numpy.typing import NDArray
 
-from edgedet.measure.intervals import _NORMAL, _T
+from edgedet.measure.intervals import NORMAL, student
 from edgedet.measure.noise import Interval, latency
 from edgedet.measure.record import Profile
 from edgedet.recipe import Recipe
@@ -68,7 +68,7 @@ class Contender:
             return 0.0
         squares = sum((score - each.map) ** 2 for each in (self, other) for score in each.maps)
         variance = squares / freedom * (1 / len(self.seeds) + 1 / len(other.seeds))
-        return _T[min(freedom, len(_T)) - 1] * math.sqrt(variance)
+        return student(freedom) * math.sqrt(variance)
 
     @property
     def _recipes(self) -> set[Recipe | None]:
@@ -114,4 +114,4 @@ def _map_of(row: Profile) -> float:
 
 def _margin(draws: NDArray[np.float64]) -> float:
     # Resampling shifts mAP where classes are rare, so only the draws' spread is used.
-    return _NORMAL * float(draws.std())
+    return NORMAL * float(draws.std())

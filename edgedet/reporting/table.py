@@ -10,7 +10,6 @@ from edgedet.escaping import printable
 from edgedet.measure.noise import Interval
 from edgedet.measure.record import Percentiles, Profile
 from edgedet.reporting.budget import NO_BUDGET
-from edgedet.reporting.conditions import conditions as conditions
 from edgedet.reporting.decision import Decision, Standing, Status
 from edgedet.reporting.names import Names, name_rows
 from edgedet.reporting.text import MISSING

@@ -164,7 +164,7 @@ def compare(
         )
         made = Made() if grid is None else making.make(work, grid, plan)
         found = made.models | found
-        if exports and needs_onnx:
+        if exports:
             found = making.export_all(work, found)
         rows = work.time([*work.build_all(found), *made.ruled_out])
         if not rows:

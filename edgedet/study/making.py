@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from torch import distributed
 
 from edgedet.datasets.dataset import Dataset
 from edgedet.datasets.source import Data
+from edgedet.deploy.choose import is_on_gpu, takes_checkpoints
 from edgedet.designs.files import save_beside
 from edgedet.designs.grid import Grid
 from edgedet.errors import InputError, needs_extra
@@ -17,6 +19,7 @@ from edgedet.models.export import export
 from edgedet.progress import track
 from edgedet.storage import PathLike
 from edgedet.study.course import Course
+from edgedet.study.head_start import head_start
 from edgedet.study.jobs import ThisProcess, Workers
 from edgedet.study.pruning import probe_for, too_slow
 from edgedet.study.reuse import MODELS, nearby_studies
@@ -60,6 +63,8 @@ def make(work: Work, grid: Grid, plan: Plan | None) -> Made:
 def _make_untrained(
     work: Work, grid: Grid, labels: Sequence[str], classes: list[str]
 ) -> dict[str, Model]:
+    tasks = [partial(_make_and_build, work.apart(), grid, label, classes) for label in labels]
+    head_start("Making untrained detectors", tasks, work.progress)
     models = {}
     for label in track(labels, "Making untrained detectors", work.progress):
         path = work.folder / MODELS / f"{label}.safetensors"
@@ -67,6 +72,14 @@ def _make_untrained(
             save_untrained(grid.designs[label].recipe, classes, path)
         models[label] = _model(grid, label, path)
     return models
+
+
+def _make_and_build(work: Work, grid: Grid, label: str, classes: list[str]) -> None:
+    """Not for a GPU, whose builder times kernels and must have it to itself."""
+    models = export_all(work, _make_untrained(work, grid, [label], classes))
+    replace(work, targets=[each for each in work.targets if not is_on_gpu(each[0])]).build_all(
+        models
+    )
 
 
 def _make_trained(work: Work, grid: Grid, plan: Plan) -> Made:
@@ -96,11 +109,21 @@ def _make_trained(work: Work, grid: Grid, plan: Plan) -> Made:
 
 def export_all(work: Work, models: Mapping[str, Model]) -> dict[str, Model]:
     exported = dict(models)
+    if all(takes_checkpoints(runtime) for runtime, _ in work.targets):
+        return exported
+    files = {label: work.folder / MODELS / f"{label}.onnx" for label in models}
+    left = [
+        {label: each}
+        for label, each in models.items()
+        if each.checkpoint and not files[label].exists()
+    ]
+    head_start(
+        "Exporting", [partial(export_all, work.apart(), each) for each in left], work.progress
+    )
     for label, model in models.items():
         if model.checkpoint is not None:
             with work.attempt(label) as progress:
-                onnx = work.folder / MODELS / f"{label}.onnx"
-                if not onnx.exists():
+                if not (onnx := files[label]).exists():
                     export(model.checkpoint, out=onnx, progress=progress)
                 exported[label] = replace(model, onnx=onnx)
     return exported

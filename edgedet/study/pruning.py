@@ -13,14 +13,8 @@ from edgedet.study.work import Model, Work
 
 def probe_for(work: Work) -> Work:
     """A study within the study, with no data. What fails there gets its turn in the real one."""
-    return replace(
-        work,
-        folder=work.scratch / "untrained",
-        dataset=None,
-        bench=replace(work.bench, split=None),
-        progress=prefixed(work.progress, "Untrained"),
-        failures=[],
-    )
+    progress = prefixed(work.progress, "Untrained")
+    return replace(work.apart(), folder=work.scratch / "untrained", progress=progress)
 
 
 def too_slow(

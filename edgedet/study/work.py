@@ -15,7 +15,7 @@ from edgedet.deploy.engine import Engine
 from edgedet.errors import EdgedetError, InputError, gist
 from edgedet.measure.bench import Bench, Entry
 from edgedet.measure.record import Profile
-from edgedet.progress import Progress, prefixed
+from edgedet.progress import Progress, prefixed, silent
 from edgedet.records import Record
 from edgedet.storage import sha256
 
@@ -71,6 +71,11 @@ class Work:
     workspace_mib: int | None
     progress: Progress
     failures: list[Failure] = field(default_factory=list)
+
+    def apart(self) -> "Work":
+        """With no data, and nothing to tell this one."""
+        bench = replace(self.bench, split=None)
+        return replace(self, dataset=None, bench=bench, progress=silent, failures=[])
 
     def engine_folder(self, name: str) -> Path:
         return self.folder / "engines" / name

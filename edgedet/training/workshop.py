@@ -12,6 +12,7 @@ from edgedet import __version__
 from edgedet.datasets.dataset import Dataset
 from edgedet.datasets.fingerprint import fingerprint
 from edgedet.errors import InputError
+from edgedet.host import this_host
 from edgedet.manifest import CheckpointManifest
 from edgedet.models.checkpoint import pack, save_checkpoint
 from edgedet.models.detector import Detector
@@ -123,7 +124,7 @@ class Workshop:
 
     @contextmanager
     def _learners(self, recipes: Sequence[Recipe]) -> Iterator[list[Learner]]:
-        with _own_random_numbers():
+        with _own_random_numbers(), _within_quota():
             learners = []
             for recipe in recipes:
                 self.team.require_sharing(recipe.batch)
@@ -147,6 +148,17 @@ def save_untrained(recipe: Recipe, classes: list[str], out: PathLike) -> None:
         recipe=recipe.but(pretrained=False), classes=classes, trained_on=None
     )
     save_checkpoint(detector, manifest, Path(out))
+
+
+@contextmanager
+def _within_quota() -> Iterator[None]:
+    """torch starts a thread for each core, whatever a container may use of them."""
+    callers = torch.get_num_threads()
+    torch.set_num_threads(min(callers, this_host().cores))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(callers)
 
 
 def _own_random_numbers() -> AbstractContextManager[None]:
