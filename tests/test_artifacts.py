@@ -4,8 +4,11 @@ import json
 import random
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
+import cv2
+import numpy as np
 import onnx
 import pytest
 from safetensors import safe_open
@@ -14,6 +17,7 @@ from safetensors.torch import load_file, save_file
 import edgedet
 from edgedet import InputError, graph
 from edgedet.accuracy import Accuracy
+from edgedet.deploy.video import video_writer
 from edgedet.models.checkpoint import read_manifest
 from tests.support import ROOT
 
@@ -85,3 +89,45 @@ def test_weights_that_a_user_edits_with_their_own_library_still_open(study):
         {k: v * 0 for k, v in load_file(study / CHECKPOINT).items()}, "b.safetensors", metadata
     )
     assert graph.read_model(study / ONNX)[1].classes == read_manifest(Path("b.safetensors")).classes
+
+
+def clip():
+    rng = np.random.default_rng(0)
+    with video_writer(Path("clip.mp4"), 10, like=np.empty((64, 64))) as writer:
+        for _ in range(40):
+            writer.write(rng.integers(256, size=(64, 64, 3), dtype=np.uint8))
+    return "clip.mp4"
+
+
+def picture():
+    cv2.imwrite("small.png", np.random.default_rng(0).integers(256, size=(30, 30, 3), dtype="u1"))
+    return "small.png"
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda study: partial(edgedet.predict, study / ENGINE, clip(), out="out"),
+        lambda study: partial(edgedet.predict, study / ENGINE, picture(), out="out"),
+        lambda study: partial(edgedet.profile, study / ENGINE, out="out"),
+        lambda study: partial(edgedet.build_engine, study / ONNX, runtime="openvino", out="out"),
+        lambda study: partial(edgedet.report, study, out="out.html"),
+    ],
+    ids=["video", "image", "profile", "engine", "page"],
+)
+def test_a_full_disk_is_named_and_leaves_the_old_result(study, write):
+    resource = pytest.importorskip("resource")
+
+    def files():
+        return {path: path.is_dir() or path.read_bytes() for path in Path().rglob("*")}
+
+    command = write(study)
+    command()
+    before, limits = files(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(OSError):
+            command()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert files() == before

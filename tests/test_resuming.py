@@ -3,6 +3,7 @@
 import shutil
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ import torch
 import edgedet
 from edgedet import EdgedetError
 from edgedet.models.checkpoint import read_manifest
-from edgedet.study import work
+from edgedet.study import course, work
 from edgedet.training import snapshots
 from edgedet.training.learner import Learner
 from tests.support import TINY, editing, everything_in
@@ -114,3 +115,16 @@ def test_a_study_goes_on_and_does_nothing_twice(data, monkeypatch):
     assert everything_in(resumed.folder) == everything_in(whole.folder)
     assert [row.manifest for row in resumed.rows] == [row.manifest for row in whole.rows]
     assert list(Path("studies").iterdir()) == [resumed.folder]
+
+
+def test_a_study_by_the_clock_keeps_its_steps_on_another_machine(data, monkeypatch):
+    options = SMALL | {"necks": "none,fpn", "minutes": 1, "runtimes": "torch", "threads": 1}
+    monkeypatch.setattr("edgedet.training.loop.perf_counter", count(step=30).__next__)
+    with pytest.raises(KeyboardInterrupt):
+        edgedet.compare(data, out="study", progress=stopping("Training", 3), **options)
+    Path("study").mkdir()
+    monkeypatch.setattr("edgedet.training.loop.perf_counter", count(step=10).__next__)
+    monkeypatch.setattr(course, "this_host", lambda: SimpleNamespace(cpu="a faster one"))
+    resumed = edgedet.compare(data, out="study", **options)
+    assert [row.manifest.model.recipe.steps for row in resumed.rows] == [2, 2]
+    assert list(Path().iterdir()) == [Path("study")]

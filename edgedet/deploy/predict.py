@@ -93,7 +93,7 @@ def _annotate_images(
     for (picture, detections), path in zip(_annotate(predictor, images), paths, strict=True):
         target = folder / path.relative_to(root)
         target.parent.mkdir(parents=True, exist_ok=True)
-        cv2.imencode(path.suffix, picture)[1].tofile(target)
+        target.write_bytes(cv2.imencode(path.suffix, picture)[1].tobytes())
         yield Prediction(image=str(path), detections=detections)
 
 

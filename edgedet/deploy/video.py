@@ -57,3 +57,9 @@ def video_writer(path: Path, frame_rate: float, like: Image) -> Iterator[cv2.Vid
         yield writer
     finally:
         writer.release()
+    # OpenCV ignores a failed write. An MP4's index comes last, so one that was cut off has none.
+    written = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    is_whole = written.isOpened() and written.get(cv2.CAP_PROP_FRAME_COUNT) > 0
+    written.release()
+    if not is_whole:
+        raise OSError(f"Could not write all of {path.name}")

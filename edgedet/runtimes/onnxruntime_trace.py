@@ -20,7 +20,11 @@ _VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 def read_layers(trace: Path, graph: onnx.GraphProto) -> list[Layer]:
     """The first pass is cold, and left out."""
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for event in json.loads(trace.read_bytes()):
+    try:
+        events = json.loads(trace.read_bytes())
+    except ValueError as error:  # ONNX Runtime ignores a failed write.
+        raise OSError(f"Could not write all of {trace}") from error
+    for event in events:
         name = event["name"].removesuffix("_kernel_time")
         if name != event["name"]:
             times[name, event["args"]["op_name"]].append(event["dur"] / 1e3)

@@ -56,11 +56,14 @@ class OpenVino(GraphRuntime):
                     or name.removesuffix("/WithoutBiases") in order.float_nodes
                 ):
                     node.rt_info[KEEP_PRECISION] = ""
-            openvino.save_model(converted, folder / FILE, compress_to_fp16=False)
         except (RuntimeError, openvino.frontend.OpConversionFailure) as error:
             raise EdgedetError(
                 f"OpenVINO cannot convert this model ({gist(error)}). Try --runtime onnxruntime."
             ) from error
+        try:
+            openvino.save_model(converted, folder / FILE, compress_to_fp16=False)
+        except RuntimeError as error:
+            raise OSError(f"Could not write {folder / FILE} ({gist(error)})") from error
         self._compile(folder, precision, this_host().cores)
 
     def open(self, folder: Path, manifest: EngineManifest, threads: int) -> "Request":

@@ -43,10 +43,12 @@ def finish_arrival(folder: Path, index: str) -> None:
 
 
 def files_listed(folder: Path, index: str) -> set[str]:
-    """Those that are really there, and so cannot lie outside the folder."""
+    """Those that are there. An index cannot claim what lies outside its folder."""
     if not (folder / index).is_file():
         return set()
-    return {index, *_names(folder / index)} & set(files_in(folder))
+    paths = {name: (folder / name).resolve() for name in (index, *_names(folder / index))}
+    home = folder.resolve()
+    return {name for name, path in paths.items() if path.is_relative_to(home) and path.is_file()}
 
 
 def _names(index: Path) -> list[str]:

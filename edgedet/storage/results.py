@@ -14,7 +14,7 @@ from edgedet.errors import InputError
 from edgedet.records import Stored
 from edgedet.storage.files import PathLike, files_in, flush
 from edgedet.storage.folders import files_listed, finish_arrival, replace_files, settle
-from edgedet.storage.scratch import RESULT, UNFINISHED, scratch_folder, turn_in
+from edgedet.storage.scratch import RESULT, UNFINISHED, scratch_folder, turn_in, was_begun
 
 _NOT_CONTENT = (UNFINISHED, ".DS_Store", "Thumbs.db", ".gitkeep")
 
@@ -67,19 +67,20 @@ def new_folder(
 ) -> Iterator[Draft]:
     """A result of many files, which its `index` file, a `record`, lists under `files`."""
     wanted = default if out is None else Path(out)
-    home = wanted.parent
+    home, name = wanted.parent, wanted.resolve().name
     if out is not None:
         settle(wanted, index)
         _earlier_files(wanted, index, record)
         # An existing folder may be a mount point, so only its inside is sure to share its disk.
-        home = wanted if wanted.is_dir() else home
-    with scratch_folder(home, wanted.resolve().name, resume_key) as scratch:
+        if wanted.is_dir() and not was_begun(home, name, resume_key):
+            home = wanted
+    with scratch_folder(home, name, resume_key) as scratch:
         draft = Draft(scratch / RESULT, scratch, wanted)
         draft.path.mkdir(exist_ok=True)
         yield draft
         names = files_in(draft.path)
-        for name in names:
-            flush(draft.path / name)
+        for file in names:
+            flush(draft.path / file)
         if home != wanted or out is None:
             with turn_in(home):
                 if out is None:
@@ -89,11 +90,11 @@ def new_folder(
                     return
         with turn_in(wanted):
             finish_arrival(wanted, index)
-            for name in set(names) - _earlier_files(wanted, index, record):
-                if any(each.is_file() for each in (wanted / name).parents):
-                    raise _not_ours((wanted / name).parent)
-                if os.path.lexists(wanted / name):
-                    raise _not_ours(wanted / name)
+            for file in set(names) - _earlier_files(wanted, index, record):
+                if any(each.is_file() for each in (wanted / file).parents):
+                    raise _not_ours((wanted / file).parent)
+                if os.path.lexists(wanted / file):
+                    raise _not_ours(wanted / file)
             replace_files(draft.path, wanted, index)
 
 

@@ -4,6 +4,7 @@ A run holds a lock on its own. The system frees that when the run dies, so the n
 abandoned work, which it takes over, from work in progress, which it leaves alone.
 """
 
+import errno
 import glob
 import shutil
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from edgedet.storage.files import files_in
 UNFINISHED = ".unfinished"
 RESULT = "result"
 _WORK = "work"
+_RACES, _MOST_RACES = (FileExistsError, FileNotFoundError), 100
 
 
 @contextmanager
@@ -33,6 +35,8 @@ def scratch_folder(home: Path, name: str, key: str | None) -> Iterator[Path]:
                 shutil.rmtree(work, ignore_errors=True)
             work.mkdir(exist_ok=True)
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
             raise InputError(
                 f"Cannot write to {home} ({error.strerror}). Choose another place with --out."
             ) from error
@@ -51,6 +55,10 @@ def scratch_folder(home: Path, name: str, key: str | None) -> Iterator[Path]:
                 shutil.rmtree(work, ignore_errors=True)
 
 
+def was_begun(home: Path, name: str, key: str | None) -> bool:
+    return key is not None and (home / f"{name}.{key}{UNFINISHED}").is_dir()
+
+
 def unfinished_folders(home: Path, name: str = "") -> list[Path]:
     """The folder results that other runs have begun in `home`, as far as they have got."""
     return sorted(home.glob(f"{glob.escape(name)}*{UNFINISHED}/{_WORK}/{RESULT}"))
@@ -59,7 +67,7 @@ def unfinished_folders(home: Path, name: str = "") -> list[Path]:
 @contextmanager
 def turn_in(folder: Path) -> Iterator[None]:
     """One run at a time moves a result into a folder."""
-    with _held(folder / UNFINISHED, wait=True):
+    with _held(folder / f".turn{UNFINISHED}", wait=True):
         yield
 
 
@@ -68,30 +76,25 @@ def _claim(stack: ExitStack, home: Path, name: str) -> Path:
     while True:
         number = next(numbers)
         folder = home / f"{name}{f'-{number}' if number > 1 else ''}{UNFINISHED}"
-        with suppress(Timeout):
-            stack.enter_context(_held(folder, wait=False))
-            return folder
+        # A run that is just ending may remove the folder while this one makes it.
+        with suppress(Timeout, *_RACES if number < _MOST_RACES else ()):
+            folder.mkdir(parents=True, exist_ok=True)
+            with ExitStack() as claim:
+                claim.callback(_remove_empty, [folder])
+                claim.enter_context(_held(folder / "lock", wait=False))
+                stack.push(claim.pop_all())
+                return folder
 
 
 @contextmanager
-def _held(folder: Path, wait: bool) -> Iterator[None]:
-    """The folder is made, and removed again if nothing was left in it."""
-    file = folder / "lock"
-    lock = FileLock(file, blocking=wait)
-    while not lock.is_locked:
+def _held(file: Path, wait: bool) -> Iterator[None]:
+    with FileLock(file, blocking=wait):
         try:
-            lock.acquire()
-        except FileNotFoundError:
-            # Its last holder has just removed the folder. If that was not why, this raises.
-            folder.mkdir(parents=True, exist_ok=True)
-    try:
-        yield
-    finally:
-        # While it is held, so that a waiting run starts over. Windows removes it on release.
-        with suppress(OSError):
-            file.unlink()
-        lock.release()
-        _remove_empty([folder])
+            yield
+        finally:
+            # While it is held, so that a waiting run starts over. Windows removes it on release.
+            with suppress(OSError):
+                file.unlink()
 
 
 def _remove_empty(folders: list[Path]) -> None:

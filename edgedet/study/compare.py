@@ -27,7 +27,7 @@ from edgedet.study.command import command_for
 from edgedet.study.given import Files, Given
 from edgedet.study.request import Names
 from edgedet.study.saving import save_study
-from edgedet.study.work import Failure, Made, Work
+from edgedet.study.work import DIVERGED, Failure, Made, Work
 
 STUDIES = Path("studies")
 
@@ -168,7 +168,8 @@ def compare(
             found = making.export_all(work, found)
         rows = work.time([*work.build_all(found), *made.ruled_out])
         if not rows:
-            raise EdgedetError(f"Every row failed. {work.failures[0]}")
+            kept = f" The study is in {draft.path}." * (draft.path / DIVERGED).exists()
+            raise EdgedetError(f"Every row failed. {work.failures[0]}{kept}")
         notes += [*made.notes, *map(str, work.failures)]
         index = StudyManifest(
             files=[],

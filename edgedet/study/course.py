@@ -13,8 +13,8 @@ from edgedet.records import Stored, to_json
 from edgedet.storage import digest, write_whole
 from edgedet.study import jobs
 from edgedet.study.jobs import Job, Workers
-from edgedet.study.reuse import MODELS, twins
-from edgedet.study.work import Failure, Work
+from edgedet.study.reuse import twins
+from edgedet.study.work import DIVERGED, MODELS, Failure, Work
 from edgedet.training.schedule import Schedule
 from edgedet.training.workshop import Workshop
 
@@ -65,7 +65,9 @@ class Course:
         """
         borrowed = []
         for twin in twins([self._work.folder, *studies], self._recipes, self._workshop.inputs):
-            if self._steps is None and twin.clock == self.clock:
+            # Its own hold wherever they were trained: equal steps matter more than the minutes.
+            is_own = twin.checkpoint.is_relative_to(self._work.folder)
+            if self._steps is None and (is_own or twin.clock == self.clock):
                 self._steps = twin.steps
             if twin.steps == self._steps and twin.label in self.untrained:
                 self._keep(twin.label, twin.checkpoint.read_bytes())
@@ -114,7 +116,7 @@ class Course:
 
     def _fail(self, label: str, reason: str, last_good: bytes | None) -> None:
         if last_good is not None:
-            name = f"diverged/{label}-last-good.safetensors"
+            name = f"{DIVERGED}/{label}-last-good.safetensors"
             write_whole(self._work.folder / name, last_good)
             reason += f" The last good weights are in the study's {name}."
         self._work.failures.append(Failure(row=label, reason=reason))

@@ -18,7 +18,7 @@ from edgedet.designs.grid import listed
 from edgedet.errors import InputError
 from edgedet.manifest import STUDY_INDEX, CheckpointManifest, ImageSet, ModelManifest
 from edgedet.storage import PathLike, require_outside, settle, slug
-from edgedet.study.work import Model
+from edgedet.study.work import MODELS, Model
 
 Files = Sequence[PathLike] | PathLike
 
@@ -106,7 +106,7 @@ def _paths(files: Files) -> Iterator[Path]:
 def _models_in(folder: Path) -> list[Path]:
     """ONNX files, or else checkpoints. A study stands for its models."""
     settle(folder, STUDY_INDEX)
-    home = folder / "models" if (folder / STUDY_INDEX).is_file() else folder
+    home = folder / MODELS if (folder / STUDY_INDEX).is_file() else folder
     for suffix in (".onnx", CHECKPOINT_SUFFIX):
         if found := [path for path in sorted(home.glob("[!.]*")) if path.suffix.lower() == suffix]:
             return found

@@ -22,8 +22,8 @@ from edgedet.study.course import Course
 from edgedet.study.head_start import head_start
 from edgedet.study.jobs import ThisProcess, Workers
 from edgedet.study.pruning import probe_for, too_slow
-from edgedet.study.reuse import MODELS, nearby_studies
-from edgedet.study.work import Made, Model, Work
+from edgedet.study.reuse import nearby_studies
+from edgedet.study.work import MODELS, Made, Model, Work
 from edgedet.training.workshop import Workshop, save_untrained
 
 UNTRAINED_CLASSES = [f"class {number}" for number in range(80)]

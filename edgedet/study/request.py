@@ -9,6 +9,7 @@ from edgedet.designs.files import SUFFIX, is_unedited
 from edgedet.designs.grid import listed
 from edgedet.errors import InputError
 from edgedet.storage import PathLike
+from edgedet.study.work import MODELS
 
 MOST_SEEDS = 32
 
@@ -54,7 +55,7 @@ def without_int8(targets: list[Target], notes: list[str], was_asked_for: bool) -
 
 
 def refuse_edited_recipes(out: PathLike | None) -> None:
-    for path in Path(out, "models").glob(f"*{SUFFIX}") if out else ():
+    for path in Path(out, MODELS).glob(f"*{SUFFIX}") if out else ():
         if not is_unedited(path):
             raise InputError(
                 f"{path} was edited, and replacing its study would lose that. "

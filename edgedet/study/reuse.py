@@ -10,8 +10,7 @@ from edgedet.manifest import STUDY_INDEX, StudyManifest
 from edgedet.models.checkpoint import read_manifest
 from edgedet.recipe import Recipe
 from edgedet.storage import PathLike, unfinished_folders
-
-MODELS = "models"
+from edgedet.study.work import MODELS
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from edgedet.records import to_json
 from edgedet.reporting.budget import Budget
 from edgedet.reporting.report import save_study_report
 from edgedet.storage import UNFINISHED, files_in, write_whole
+from edgedet.study.work import DIVERGED, ENGINES, MODELS
 
-_KEPT = ("models", "engines", "diverged", STUDY_INDEX)
+_KEPT = (MODELS, ENGINES, DIVERGED, STUDY_INDEX)
 
 
 def save_study(
@@ -22,7 +23,7 @@ def save_study(
     engines = {row.engine for row in rows}
     for path in [
         *(each for each in folder.iterdir() if each.name not in _KEPT),
-        *(each for each in folder.glob("engines/*") if each not in engines),
+        *(each for each in folder.glob(f"{ENGINES}/*") if each not in engines),
         *folder.glob("*/.*"),
         *folder.glob(f"*/*{UNFINISHED}"),
     ]:

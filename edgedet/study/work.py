@@ -19,6 +19,8 @@ from edgedet.progress import Progress, prefixed, silent
 from edgedet.records import Record
 from edgedet.storage import sha256
 
+MODELS, ENGINES, DIVERGED = "models", "engines", "diverged"
+
 
 class Failure(Record):
     row: str
@@ -78,7 +80,7 @@ class Work:
         return replace(self, dataset=None, bench=bench, progress=silent, failures=[])
 
     def engine_folder(self, name: str) -> Path:
-        return self.folder / "engines" / name
+        return self.folder / ENGINES / name
 
     def build_all(self, models: Mapping[str, Model]) -> list[Entry]:
         entries = []
