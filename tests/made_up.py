@@ -8,7 +8,7 @@ from edgedet.accuracy import AccuracyDetail
 from edgedet.measure.record import Latency, Percentiles, Profile, rounds_of
 from tests.support import ROOT
 
-BASE = Profile.read(ROOT / "profiles/aquarium/fpn-320-openvino-fp32.json")
+BASE = Profile.read(ROOT / "tests/samples/aquarium-profile.json")
 # Resampling moves every row alike by this, and each row by its own `noise`.
 SHARED_NOISE = np.random.default_rng(0).normal(0, 0.02, 200)
 

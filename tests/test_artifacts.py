@@ -19,7 +19,7 @@ from edgedet import InputError, graph
 from edgedet.accuracy import Accuracy
 from edgedet.deploy.video import video_writer
 from edgedet.models.checkpoint import read_manifest
-from tests.support import ROOT
+from tests.support import ROOT, editing
 
 # Each folder was written by a release with that format version, and is never made again.
 SAMPLES = sorted((ROOT / "tests/samples").glob("format-*"))
@@ -131,3 +131,18 @@ def test_a_full_disk_is_named_and_leaves_the_old_result(study, write):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert files() == before
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"precision": "int4"},
+        {"timings_ms": {}},
+        {"timings_ms": {stage: [[1.0]] for stage in ("preprocess", "engine", "postprocess")}},
+    ],
+)
+def test_a_profile_that_parses_but_cannot_be_ranked_is_refused(study, change):
+    with editing(study / PROFILE) as profile:
+        profile.update(change)
+    with pytest.raises(InputError, match="damaged"):
+        edgedet.report(study)

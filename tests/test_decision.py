@@ -1,3 +1,5 @@
+from datetime import datetime, timezone
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -186,3 +188,46 @@ def test_a_fit_or_a_miss_within_noise_is_flagged():
     assert decided(rows, 7.5).caveats[0].startswith("fpn fp32 fits only within noise")
     assert decided(rows, 6.5).caveats == ["Over the budget only within noise: fpn fp32."]
     assert decided(rows, 2).caveats == []
+
+
+@pytest.mark.parametrize(
+    ("good", "poor"),
+    [
+        ([0.45, 0.46, 0.455], [0.30, 0.31, 0.02]),
+        ([0.40, 0.43], [0.32, 0.35]),
+        ([0.44, 0.47], [0.15]),
+    ],
+)
+def test_few_or_erratic_seeds_do_not_excuse_a_wide_gap(good, poor):
+    assert statuses(seeded("fpn", good, 8) + seeded("none", poor, 4)) == [
+        "recommended",
+        "less-accurate",
+    ]
+
+
+def test_neither_map_nor_time_is_given_up_for_a_gain_too_small_to_count():
+    assert statuses([row("fpn", 0.402, 5), row("unet", 0.399, 4.99)]) == ["recommended", "tie"]
+    twins = [row("fpn", 0.4004, 10, noise=0), row("fpn", 0.4, 4, "fp16", noise=0)]
+    assert statuses(twins) == ["tie", "recommended"]
+
+
+def test_one_lucky_or_poor_seed_does_not_stand_for_its_design():
+    late = [row("fpn", 0.5, 8, seed=seed, tail=11) for seed in (1, 2)]
+    rival = seeded("unet", [0.42] * 3, 8)
+    assert statuses([row("fpn", 0.38, 8), *late, *rival], 10) == ["over-budget", "recommended"]
+    assert decided([row("fpn", 0.38, 8), late[0]], 10).recommended.map == 0.38
+
+
+def test_int8_is_held_to_the_twin_that_was_timed_beside_it():
+    another_day = changed(row("fpn", 0.2, 1), protocol__started=datetime.now(timezone.utc))
+    assert statuses([FIELD[1], row("fpn", 0.3, 2, "int8"), another_day])[1] == "recommended"
+
+
+def test_the_verdict_agrees_with_the_summary_that_scripts_read():
+    slowed = changed(FIELD[2], latency_ms__total__p99=30.0)
+    assert statuses([FIELD[0], slowed], 20) == ["recommended", "over-budget"]
+
+
+def test_a_few_spikes_do_not_bring_a_tail_below_every_call():
+    spiky = row("fpn", 0.3, 10, tail=np.array([10, 10, 80, 80, 80]))
+    assert decided([spiky], 7).standings[0].tail_ms.low >= 9.9

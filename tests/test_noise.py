@@ -6,10 +6,10 @@ from scipy import stats
 
 from edgedet.measure import noise
 from edgedet.measure.intervals import paired_ratio, percentile_interval, unpaired_ratio
-from edgedet.measure.record import Profile
+from edgedet.measure.record import Latency, Percentiles, Profile
 from tests.support import ROOT
 
-SAVED = ROOT / "profiles/aquarium/fpn-320-openvino-fp32.json"
+SAVED = ROOT / "tests/samples/aquarium-profile.json"
 
 
 def noisy_rounds(rng, median, moods=1.0, rounds=5, calls=80):
@@ -22,7 +22,9 @@ def timed(rounds, later=0):
     saved = Profile.read(SAVED)
     started = saved.protocol.started + timedelta(later)
     protocol = saved.protocol.model_copy(update={"started": started})
-    return saved.model_copy(update={"timings_ms": {"engine": rounds}, "protocol": protocol})
+    latency = Latency(engine=Percentiles.of(np.concatenate(rounds)))
+    changes = {"timings_ms": {"engine": rounds}, "latency_ms": latency, "protocol": protocol}
+    return saved.model_copy(update=changes)
 
 
 @pytest.mark.parametrize("count", range(2, 14))

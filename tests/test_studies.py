@@ -16,6 +16,7 @@ from edgedet.manifest import StudyManifest
 from edgedet.models.backbone import Backbone
 from edgedet.models.checkpoint import read_manifest
 from edgedet.study import head_start
+from edgedet.study.work import Failure
 from edgedet.training.learner import Learner
 from edgedet.training.workshop import Workshop
 from tests.support import TINY, everything_in
@@ -128,3 +129,9 @@ def test_a_head_start_runs_in_other_processes_and_survives_failures(monkeypatch)
     head_start.head_start("Writing", tasks, lambda *arguments: None)
     writers = [path.read_text() for path in Path().iterdir()]
     assert len(writers) == 3 and str(os.getpid()) not in writers
+
+
+@pytest.mark.parametrize("path", ["/home/ann/my data/3.png", "C:\\Users\\ann\\3.png"])
+def test_a_failure_on_the_page_names_no_folder(path):
+    note = str(Failure(row="a", reason=f"{path} is cut off (1/2 read). See docs/datasets.md."))
+    assert note == f"a failed: …{path[-6:]} is cut off (1/2 read). See docs/datasets.md."

@@ -1,10 +1,12 @@
 """COCO's scores, by hotcoco."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 from hotcoco import COCO, COCOeval
 from numpy.typing import NDArray
+from pydantic import Field
 
 from edgedet.boxes import to_xywh
 from edgedet.datasets.dataset import Split
@@ -15,7 +17,7 @@ from edgedet.records import Record
 class Accuracy(Record):
     """In COCO's order, from 0 to 1. A score is None where there is no object of that size."""
 
-    map: float
+    map: Annotated[float, Field(ge=0, le=1)]
     map50: float
     map75: float
     small: float | None

@@ -33,8 +33,11 @@ def percentile_interval(rounds: Rounds, percentile: float) -> Interval:
     # Rounds can agree on a tail that none of them saw enough of. This is its rank's own error.
     slack = NORMAL * math.sqrt(share * (1 - share) / len(calls))
     low, value, high = np.quantile(calls, np.clip([share - slack, share, share + slack], 0, 1))
-    factor = math.exp(_half_width(_logs(rounds, percentile)))
-    return Interval(float(value), float(min(low, value / factor)), float(max(high, value * factor)))
+    logs = _logs(rounds, percentile)
+    factor = math.exp(_half_width(logs))
+    # Spikes in a few rounds widen the factor, but cannot put the tail below every round's own.
+    lower = max(value / factor, math.exp(logs.min()))
+    return Interval(float(value), float(min(low, lower)), float(max(high, value * factor)))
 
 
 def paired_ratio(a: Rounds, b: Rounds, percentile: float) -> Interval:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, model_validator
 from typing_extensions import Self
 
 from edgedet.accuracy import Accuracy, AccuracyDetail, OperatingPoint
+from edgedet.catalog import PRECISIONS
 from edgedet.errors import InputError
 from edgedet.host import Gpu, GpuState, Host
 from edgedet.manifest import ENGINE_INDEX, EngineManifest, ImageSet
@@ -146,6 +147,18 @@ class Profile(Stored):
     layers: list[Layer] | None = None
     manifest: EngineManifest
     timings_ms: Timings
+
+    @model_validator(mode="after")
+    def _can_be_ranked(self) -> Self:
+        if self.precision not in PRECISIONS:
+            raise ValueError(f"{self.precision!r} is no precision")
+        for stage in ("engine", "total")[: 1 + bool(self.latency_ms.total)]:
+            if not self.timings_ms.keys() >= set(PARTS_OF_TOTAL if stage == "total" else [stage]):
+                raise ValueError(f"timings_ms has no samples of {stage}")
+            rounds = self.rounds(stage)
+            if len(rounds) < 2 or not all(len(calls) and calls.min() >= 0 for calls in rounds):
+                raise ValueError("timings_ms needs two or more rounds of calls")
+        return self
 
     def rounds(self, stage: str) -> list[NDArray[np.float64]]:
         return rounds_of(self.timings_ms, stage)

@@ -34,7 +34,9 @@ def _images(row: Profile) -> tuple[Hashable, str]:
 def _labels(row: Profile) -> tuple[Hashable, str] | None:
     if (detail := row.accuracy_detail) is None:
         return None
-    return detail.truth, counted(sum(each.objects for each in detail.classes.values()), "object")
+    return (detail.truth, len(detail.draws)), counted(
+        sum(each.objects for each in detail.classes.values()), "object"
+    )
 
 
 def _threshold(row: Profile) -> tuple[Hashable, str]:

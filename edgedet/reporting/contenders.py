@@ -14,13 +14,16 @@ from edgedet.measure.record import Profile
 from edgedet.recipe import Recipe
 from edgedet.reporting.budget import Budget
 
+# Two engines of one model can differ surely, and by too little to show.
+SMALLEST_MAP_GAP = 0.001
+
 
 @dataclass(frozen=True, eq=False)
 class Contender:
     """One design on one runtime at one precision, with a profile for each seed."""
 
     seeds: list[Profile]
-    # The one to ship: the best of those that fit, or else the nearest. The times are its own.
+    # The one to ship: the best of those that fit, if half do. The times are its own.
     row: Profile
     median: Interval
     tail: Interval
@@ -30,7 +33,10 @@ class Contender:
         def tail(row: Profile) -> Interval:
             return latency(row, widest_stage([row]), budget.percentile)
 
-        row = min(seeds, key=lambda each: (budget.excess(tail(each).value), -_map_of(each)))
+        # Seeds barely differ in time, so the luckiest of many must not decide the fit.
+        row = sorted(seeds, key=lambda each: tail(each).value)[(len(seeds) - 1) // 2]
+        if not budget.excess(tail(row).value):
+            row = max((x for x in seeds if not budget.excess(tail(x).value)), key=_map_of)
         return cls(seeds, row, latency(row, widest_stage([row])), tail(row))
 
     @property
@@ -43,8 +49,8 @@ class Contender:
 
     @property
     def map(self) -> float:
-        """Over seeds, since the best seed's score is partly luck."""
-        return fmean(self.maps)
+        """Over seeds, since the best one's score is partly luck. But no more than its engine's."""
+        return min(fmean(self.maps), _map_of(self.row))
 
     @property
     def map_margin(self) -> float | None:
@@ -60,6 +66,14 @@ class Contender:
         if self._draws is None or other._draws is None:
             return None
         return math.hypot(_margin(self._draws - other._draws), self._seed_margin(other))
+
+    def ties_with(self, rival: "Contender") -> bool:
+        """Few or erratic seeds would excuse any gap, so they count for no more than its own ±."""
+        gap, margin = self.map - rival.map, self.gap_margin(rival)
+        if self._draws is None or rival._draws is None or margin is None:
+            return gap < SMALLEST_MAP_GAP
+        most = math.hypot(_margin(self._draws - rival._draws), _margin(self._draws))
+        return gap < SMALLEST_MAP_GAP or gap <= min(margin, most)
 
     def _seed_margin(self, other: "Contender") -> float:
         """Student's test of two samples. Engines of the same trainings share their luck."""

@@ -26,6 +26,9 @@ _TRAITS: dict[str, Callable[[Profile], object]] = {
     "threads": lambda row: row.protocol.threads,
 }
 
+# A bare number needs its heading.
+_UNITS = {"Batch size": "batch-{}", "Threads": "{}-thread"}
+
 
 @dataclass(frozen=True)
 class Names:
@@ -40,8 +43,9 @@ class Names:
         return self._joined(index, list(self.columns).index("Precision"))
 
     def _joined(self, index: int, count: int) -> str:
-        cells = (column[index] for column in list(self.columns.values())[:count])
-        return " ".join(cell for cell in cells if cell != MISSING)
+        cells = {heading: each[index] for heading, each in list(self.columns.items())[:count]}
+        words = (_UNITS.get(key, "{}").format(x) for key, x in cells.items() if x != MISSING)
+        return " ".join(words)
 
 
 def name_rows(rows: Sequence[Profile]) -> Names:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from edgedet.measure.noise import is_faster
+from edgedet.measure.noise import SMALLEST_GAP, is_faster, were_timed_together
 from edgedet.measure.record import Profile
 from edgedet.reporting.budget import Budget
 from edgedet.reporting.comparable import differences
@@ -45,15 +45,19 @@ class Ranking:
     def faster_twin(self, contender: Contender) -> Profile | None:
         """The same model in float on the same runtime, if INT8 is slower by either median."""
         row = contender.row
-        twins = (
+        twins = [
             twin
             for each in self.entered
             for twin in each.seeds
             if row.precision == "int8" and twin.precision != "int8" and _build(twin) == _build(row)
+        ]
+        faster = (
+            twin
+            for twin in [each for each in twins if were_timed_together(row, each)] or twins
             if self.median(twin) < self.median(row)
             or twin.latency_ms.engine.p50 < row.latency_ms.engine.p50
         )
-        return min(twins, key=self.median, default=None)
+        return min(faster, key=self.median, default=None)
 
     def _by_map(self) -> Outcome:
         eligible = [each for each in self.entered if not self.faster_twin(each)]
@@ -67,12 +71,17 @@ class Ranking:
 
         worthy = _front(fitting, _by_median)
         leader = self.leader = worthy[-1]
-        tied = [each for each in fitting if leader.map - each.map <= (leader.gap_margin(each) or 0)]
+        tied = [each for each in fitting if leader.ties_with(each)]
         if leader.row.screening:
             self._mark(tied, "shortlisted")
             return "shortlist"
         self._mark(tied, "tie")
-        self.statuses[next(each for each in worthy if each in tied)] = "recommended"
+        # No mAP is given up for a gain in time that is too small to count.
+        quickest = min(_by_median(each) for each in worthy if each in tied)
+        as_quick = [
+            x for x in worthy if x in tied and _by_median(x) <= quickest * (1 + SMALLEST_GAP)
+        ]
+        self.statuses[as_quick[-1]] = "recommended"
         return "ship"
 
     def _by_latency(self) -> Outcome:

@@ -1,6 +1,7 @@
 """A ranking in words: the answer, why each row won or lost, and what is not known."""
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from edgedet.escaping import printable
 from edgedet.measure.noise import is_faster, ratio, were_timed_together
@@ -103,28 +104,32 @@ class _Words:
             verdict += f", and its {self._tail(chosen)} meets the {self._budget.ms:g} ms budget"
         explanation, recipe = self._reason(chosen), chosen.row.manifest.model.recipe
         if recipe and len(chosen.seeds) > 1:
+            own = chosen.maps[chosen.seeds.index(chosen.row)]
             explanation += (
-                f" Its mAP is the mean of {len(chosen.seeds)} seeds. The engine is seed "
-                f"{recipe.seed}'s, which scored {chosen.maps[chosen.seeds.index(chosen.row)]:.3f}."
+                f" Its {len(chosen.seeds)} seeds average {fmean(chosen.maps):.3f}. The engine is "
+                f"seed {recipe.seed}'s, which scored {own:.3f}."
             )
         return f"{verdict}.", explanation
 
     def _nothing_fits(self) -> tuple[str, str]:
         ranking, budget = self._ranking, self._budget
-        nearest = min(ranking.those("over-budget", "ruled-out"), key=lambda each: each.tail.value)
+        # An untrained engine's time leaves out what surrounds it, so it would seem the nearer.
+        missed = ranking.those("over-budget") or ranking.those("ruled-out")
+        nearest = min(missed, key=lambda each: each.tail.value)
         if not ranking.excess(nearest):
             return (
                 "Nothing can be recommended.",
                 f"{self._name[nearest]} was ruled out by its study's budget, and is untrained. "
                 "Run the study again with this budget.",
             )
+        nothing = "No ranked row" if ranking.those("unranked") else "Nothing"
         advice = "Raise the budget, or try a smaller size, a lighter backbone or another runtime."
         if barred := [
             self._name[x] for x in ranking.those("slower-than-float") if not ranking.excess(x)
         ]:
             advice += f" INT8 that is slower than its float twin is left out: {listing(barred)}."
         return (
-            f"Nothing fits {budget.ms:g} ms: the nearest, {self._name[nearest]}, is "
+            f"{nothing} fits {budget.ms:g} ms: the nearest, {self._name[nearest]}, is "
             f"{milliseconds(ranking.excess(nearest))} over, with a {self._tail(nearest)}.",
             advice,
         )
@@ -152,7 +157,9 @@ class _Words:
         best, rival = self._best, self._name[leader]
         gap = with_margin(leader.map - each.map, leader.gap_margin(each))
         if status == "less-accurate":
-            return f"Its mAP is {gap} under that of {rival}."
+            is_unsure = leader.map - each.map <= (leader.gap_margin(each) or 0)
+            why = " Its seeds leave that unsure, but it is too much to call a tie." * is_unsure
+            return f"Its mAP is {gap} under that of {rival}.{why}"
         outcome = f"has {best}" if each is leader else f"ties with {rival} ({gap} under it)"
         if status == "shortlisted":
             return f"In screening it {outcome}."
@@ -202,6 +209,14 @@ class _Words:
             yield from self._doubts_of_fit()
         if ranking.leader and ranking.leader.is_scored:
             yield from _doubts_of_map(entered)
+        if len({each.row.manifest.model.batch for each in entered}) > 1:
+            yield "These rows differ in batch size, and their times are for a call, not an image."
+        for each in ranking.those("recommended"):
+            if (paced := each.row.pacing) and paced.missed:
+                yield (
+                    f"At {paced.fps:g} frames a second, {self._name[each]} missed "
+                    f"{paced.missed:,} of {counted(paced.frames, 'frame')}."
+                )
         if not all(were_timed_together(entered[0].row, each.row) for each in entered):
             yield "These rows were not timed together, so the machine's drift may be in their gaps."
 
@@ -220,18 +235,28 @@ class _Words:
         ]
         if near_misses:
             yield f"Over the budget only within noise: {listing(near_misses)}."
-        untried = [self._name[x] for x in ranking.those("ruled-out") if not ranking.excess(x)]
+        trained = {_architecture(each.row) for each in ranking.entered}
+        untried = [
+            self._name[each]
+            for each in ranking.those("ruled-out")
+            if not ranking.excess(each) and _architecture(each.row) not in trained
+        ]
         if leader and untried:
             yield f"Might fit, but never trained: {listing(untried)}."
         if leader and ranking.stage == "engine":
             yield "Only the engines were held to the budget. Resizing and suppression add time."
 
 
+def _architecture(row: Profile) -> object:
+    recipe = row.manifest.model.recipe
+    return recipe and recipe.in_steps(1).but(pretrained=False, frozen=False, seed=0)
+
+
 def _doubts_of_map(entered: Sequence[Contender]) -> Iterator[str]:
     if max(each.map for each in entered) < HOPELESS_MAP:
         yield "Even the best row finds almost nothing. Train for longer, or check the labels."
     if any(each.map_margin is None for each in entered):
-        yield "Some profiles hold no bootstrap, so only an equal mAP ties. Profile them again."
+        yield "Some profiles hold no bootstrap, so ties go unseen. Profile them again."
     elif (images := entered[0].row.protocol.images.images) < FEWEST_IMAGES:
         yield f"With only {counted(images, 'image')} scored, the intervals are themselves unsure."
     if any(each.seed_spread is None and each.row.manifest.model.recipe for each in entered):

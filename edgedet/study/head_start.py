@@ -32,8 +32,10 @@ def head_start(name: str, tasks: Sequence[Callable[[], object]], progress: Progr
         progress(name, 0.0)
         for done, _ in enumerate(as_completed([pool.submit(task) for task in tasks]), 1):
             progress(name, done / len(tasks))
-    finally:
+    except BaseException:
         pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
 
 
 def _follow(parent: int) -> None:

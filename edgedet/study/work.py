@@ -1,6 +1,7 @@
 """A study's steps from models to scored engines, and the rows that fail on the way."""
 
 import gc
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -21,13 +22,16 @@ from edgedet.storage import sha256
 
 MODELS, ENGINES, DIVERGED = "models", "engines", "diverged"
 
+_LEADING_FOLDERS = re.compile(r"""(?<![^\s'"(=])(/|[A-Z]:\\)[^,:;'"()]*(?=[/\\])""")
+
 
 class Failure(Record):
     row: str
     reason: str
 
     def __str__(self) -> str:
-        return f"{self.row} failed: {self.reason}"
+        """For the page, which gets passed on, and so keeps only the end of an absolute path."""
+        return f"{self.row} failed: {_LEADING_FOLDERS.sub('…', self.reason)}"
 
 
 @dataclass(frozen=True)
