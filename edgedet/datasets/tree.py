@@ -77,6 +77,10 @@ def parent(path: str) -> str:
     return path.rpartition("/")[0]
 
 
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
 def name_of(path: str) -> str:
     return path.rpartition("/")[2]
 

@@ -20,7 +20,9 @@ from edgedet.datasets.yolo_config import (
     config_above,
     find_config,
     is_names_file,
+    names_files_in,
     read_config,
+    read_names,
 )
 from edgedet.datasets.yolo_file import looks_like_labels, read_labels
 from edgedet.datasets.yolo_labels import label_files, left_over, unused_folders
@@ -82,7 +84,7 @@ def _empty(split: str, config: Config) -> Problem:
         f"Its {split} split, {', '.join(config.splits[split])}, is missing or has no labelled "
         "images. Correct or remove that path."
     )
-    return Problem(kind, config.file, message)
+    return Problem(kind, config.file, message, config.lines.get(split))
 
 
 def _described(source: str, tree: Tree, problems: list[Problem]) -> tuple[str, Config, str | None]:
@@ -105,5 +107,7 @@ def _described(source: str, tree: Tree, problems: list[Problem]) -> tuple[str, C
     if is_listing or (is_whole and not config.splits):
         lists = {split_of(name_of(source)) or "train": [name_of(source)]}
         splits = lists if is_listing else loose_lists(root, tree)
-        config = replace(config, home=root, base="", splits=splits)
+        config = replace(config, home=root, base="", splits=splits, lines={})
+    if is_names_file(source) and source in names_files_in(folder, tree):
+        config = replace(config, names=read_names(source), names_file=source, is_chosen=True)
     return root, config, None if is_whole or is_listing else source

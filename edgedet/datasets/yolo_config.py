@@ -23,8 +23,8 @@ from edgedet.documents import (
 from edgedet.errors import InputError
 
 CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
-# Label Studio's notes.json comes first, as it holds ids that its classes.txt may not follow.
 _NAME_FILES = ("notes.json", "classes.txt", "_classes.txt", "class_names.txt", "names.txt")
+_NAME_SUFFIXES = (".names", ".labels")
 _NAMES_KEY = re.compile(r"""(^|[{,])\s*["']?names["']?\s*[:=]""", re.MULTILINE)
 _NOTHING = (None, "", "null", "~", "None")
 
@@ -39,11 +39,16 @@ class Config:
     base: str = ""  # its `path`, as written
     splits: dict[str, list[str]] = field(default_factory=dict)
     keypoint_values: int = 0
+    lines: dict[str, int | None] = field(default_factory=dict)  # of each split
+    names_file: str = ""  # where `names` are from, if not from `file`
+    is_chosen: bool = False  # whether the user gave `names_file` itself
 
 
 def find_config(folder: str, tree: Tree) -> str | None:
     """The shallowest, at most two folders down."""
-    found = (_only(tree.files(folder, CONFIG_SUFFIXES, depth)) for depth in range(3))
+    found = (
+        _only(filter(_is_config, tree.files(folder, CONFIG_SUFFIXES, depth))) for depth in range(3)
+    )
     return next(filter(None, found), None)
 
 
@@ -55,13 +60,17 @@ def homes(folder: str) -> list[str]:
 
 
 def config_above(folder: str, tree: Tree) -> str | None:
-    files = (f"{home}/{name}" for home in homes(folder) for name in tree.names(home))
-    return _only(x for x in files if x.lower().endswith(CONFIG_SUFFIXES))
+    return _only(file for home in homes(folder) for file in configs_in(home, tree))
+
+
+def configs_in(folder: str, tree: Tree) -> list[str]:
+    files = (f"{folder}/{x}" for x in tree.names(folder) if x.lower().endswith(CONFIG_SUFFIXES))
+    return list(filter(_is_config, files))
 
 
 def _only(files: Iterable[str]) -> str | None:
     """Of several configs, the one with the usual name."""
-    found = list(filter(_is_config, files))
+    found = list(files)
     found = [file for file in found if not file.lower().endswith(".data")] or found
     found = [file for file in found if stem(file).lower() in ("data", "dataset")] or found
     if len(found) > 1:
@@ -82,6 +91,7 @@ def read_config(file: str, tree: Tree, problems: list[Problem]) -> Config:
     if file.lower().endswith(".data"):
         pairs = (line.partition("=") for line in text.splitlines() if "=" in line)
         given: Any = {key.strip(): value.strip().strip("\"'") for key, _, value in pairs}
+        given.pop("eval", None)  # to Darknet it is a way of scoring, not a split
     else:
         given = parse_yaml(text, file)
     if not isinstance(given, dict):
@@ -95,14 +105,14 @@ def read_config(file: str, tree: Tree, problems: list[Problem]) -> Config:
     def refuse(key: str, expected: str) -> BadFile:
         return BadFile(file, f"Its `{key}` is not {expected}. Correct it.", line_of(key))
 
-    names = fields.get("names", [])
+    names, names_file = fields.get("names", []), ""
     if isinstance(names, str):
         # Darknet names a file, by a path from wherever it was run.
         parts = parts_of(names)
         places = (tree.follow(parent(file), parts[start:]) for start in range(len(parts)))
         if not (found := next(filter(None, places), None)):
             raise refuse("names", "a list of classes, nor a file that exists")
-        names = read_names(found)
+        names, names_file = read_names(found), found
     elif (names := _as_names(names)) is None:
         raise refuse("names", "a list of classes, nor a mapping from ids to classes")
     for key in ("nc", "classes"):
@@ -111,31 +121,38 @@ def read_config(file: str, tree: Tree, problems: list[Problem]) -> Config:
             message = f"Its `{key}` is {count}, but it names {len(names)} classes. Correct one."
             problems.append(Problem("ambiguous", file, message, line_of(key)))
 
-    splits: dict[str, list[str]] = {}
-    # Ultralytics' own keys outrank CVAT's `Validation`, and others such as `minival`.
-    for key in sorted(fields, key=lambda key: key in SPLIT_WORDS.values()):
+    splits, lines = dict[str, list[str]](), dict[str, int | None]()
+    # Ultralytics' own keys outrank CVAT's `Validation`, and that outranks such as `minival`.
+    rank = {word: at for at, word in enumerate(SPLIT_WORDS)}
+    for key in sorted(fields, key=lambda key: (-rank.get(key.lower(), 0), key.islower())):
         if split := SPLIT_WORDS.get(key.lower()):
             entries = fields[key] if isinstance(fields[key], list) else [fields[key]]
             if not all(isinstance(each, str) for each in entries):
                 raise refuse(key, "a path or a list of paths")
-            splits[split] = entries
+            splits[split], lines[split] = entries, line_of(key)
 
     shape = fields.get("kpt_shape", ["0", "0"])
     if not (isinstance(shape, list) and len(shape) == 2 and None not in map(_whole, shape)):
         raise refuse("kpt_shape", "two whole numbers")
     keypoint_values = int(float(shape[0]) * float(shape[1]))
-    return Config(file, parent(file), names, str(fields.get("path", "")), splits, keypoint_values)
+    base = str(fields.get("path", ""))
+    return Config(file, parent(file), names, base, splits, keypoint_values, lines, names_file)
 
 
 def is_names_file(file: str) -> bool:
     name = name_of(file).lower()
-    return name in _NAME_FILES or name.endswith((".names", ".labels"))
+    return name in _NAME_FILES or name.endswith(_NAME_SUFFIXES)
 
 
-def names_file_in(folder: str, tree: Tree) -> str | None:
+def names_files_in(folder: str, tree: Tree) -> list[str]:
     known = filter(None, (tree.find(folder, name) for name in _NAME_FILES))
-    others = (f"{folder}/{x}" for x in tree.names(folder) if x.endswith((".names", ".labels")))
-    return next((file for file in [*known, *others] if _holds_names(file)), None)
+    others = (f"{folder}/{x}" for x in tree.names(folder) if x.lower().endswith(_NAME_SUFFIXES))
+    files = list(filter(_holds_names, [*known, *others]))
+    if len(files) > 1 and files[0].lower().endswith(".json"):
+        # Label Studio's classes.txt repeats its notes.json, but without the ids.
+        listed = list(read_names(files[0]).values())
+        files[1:] = [file for file in files[1:] if list(read_names(file).values()) != listed]
+    return files
 
 
 def _holds_names(file: str) -> bool:
@@ -145,8 +162,9 @@ def _holds_names(file: str) -> bool:
 
 
 def read_names(file: str) -> Names:
+    """In the file's order. In plain text, a blank line leaves a gap in the ids."""
     if not file.lower().endswith(".json"):
-        return dict(enumerate(class_name(name) for _, name in read_lines(file, MOST_YAML_BYTES)))
+        return {line - 1: class_name(name) for line, name in read_lines(file, MOST_YAML_BYTES)}
     notes = parse_json(read_text(file, MOST_YAML_BYTES), file)
     with suppress(KeyError, TypeError):
         if names := _as_names({each["id"]: str(each["name"]) for each in notes["categories"]}):
@@ -161,7 +179,7 @@ def _as_names(given: Any) -> Names | None:
         for key, name in pairs
         if (id_ := _whole(key)) is not None and isinstance(name, str) and name.strip()
     }
-    return dict(sorted(names.items())) if len(names) == len(pairs) else None
+    return names if len(names) == len(pairs) else None
 
 
 def _whole(value: Any) -> int | None:
