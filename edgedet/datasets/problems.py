@@ -15,6 +15,7 @@ HARMLESS = {
     "unlisted": "Labelled images that no split lists are left out",
     "unused folder": "Folders of labels that no split uses are left out",
     "missing split": "Splits that are named but hold no labelled images are left out",
+    "shortened path": "Paths that do not exist are read without their first folders",
     "no names": "Classes with no names go by their numbers",
     "repeated name": "Classes that share a name count as one",
     "no area": "Boxes with no area inside their image are not trained on",

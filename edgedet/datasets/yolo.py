@@ -1,9 +1,11 @@
 """The YOLO reader: a text file for each image, in shares of its size."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from posixpath import commonpath
 
 import numpy as np
 
@@ -12,13 +14,14 @@ from edgedet.datasets.layout import by_folder, dataset_folder, settled, split_of
 from edgedet.datasets.parallel import in_processes
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.table import Reading, Table, joined
-from edgedet.datasets.tree import Tree, name_of, parent, unique_ids
+from edgedet.datasets.tree import Tree, is_within, name_of, parent, unique_ids
 from edgedet.datasets.yolo_classes import name_classes
 from edgedet.datasets.yolo_config import (
     CONFIG_SUFFIXES,
     Config,
     config_above,
     find_config,
+    homes,
     is_names_file,
     names_files_in,
     read_config,
@@ -52,8 +55,10 @@ def read_yolo(source: str, tree: Tree) -> Reading:
         file_of = {image: file for image, file in file_of.items() if file == only}
     else:
         problems += [*unlabelled(images, file_of, ".txt"), *left_over(file_of, tree)]
-    if source == root:
-        problems += unused_folders(root, file_of, tree)
+    if source == root or is_names_file(source):
+        problems += unused_folders([root], file_of, tree)
+    elif source.lower().endswith(CONFIG_SUFFIXES):
+        problems += unused_folders(_homes_of(file_of.values(), root), file_of, tree)
     if listed is None:
         listed = settled(by_folder(file_of, root), problems)
     splits = {split: [x for x in listed.get(split, []) if x in file_of] for split in SPLITS}
@@ -75,6 +80,17 @@ def read_yolo(source: str, tree: Tree) -> Reading:
             tables[split] = Table(ids, members, own, sizes, counts, boxes, [], is_relative=True)
     classes = name_classes(tables, root, config, tree, problems)
     return Reading("yolo", root, classes, tables, problems)
+
+
+def _homes_of(files: Iterable[str], root: str) -> list[str]:
+    """The datasets that label files lie in. A config's own folder may hold much else."""
+    folders = sorted(set(map(parent, files)))
+    if folders and all(is_within(each, root) for each in folders):
+        folders = [commonpath(folders)]
+    tops = (homes(each)[-1] for each in folders)
+    return list(
+        dict.fromkeys(root if parent(top) == root and split_of(top, root) else top for top in tops)
+    )
 
 
 def _empty(split: str, config: Config) -> Problem:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from filecmp import cmp
+from itertools import chain
 
 from edgedet.datasets.layout import MASK_FOLDERS
 from edgedet.datasets.problems import Problem
@@ -72,9 +73,9 @@ def left_over(file_of: dict[str, str], tree: Tree) -> Iterator[Problem]:
                 yield Problem("no image", file, message)
 
 
-def unused_folders(root: str, file_of: dict[str, str], tree: Tree) -> Iterator[Problem]:
+def unused_folders(roots: list[str], file_of: dict[str, str], tree: Tree) -> Iterator[Problem]:
     seen = set(map(parent, file_of.values()))
-    for file in tree.files(root, (".txt",)):
+    for file in chain(*(tree.files(root, (".txt",)) for root in roots)):
         if parent(file) not in seen and looks_like_labels(file):
             seen.add(parent(file))
             message = f"No split uses its labels, such as {name_of(file)}. Name it, if one should."

@@ -1,18 +1,33 @@
 """Which images each split of a YOLO dataset has, from paths written on any machine."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
+from typing import NamedTuple
 
 from edgedet.datasets.layout import SPLIT_WORDS, split_of
 from edgedet.datasets.problems import Problem
-from edgedet.datasets.tree import Tree, name_of, parent, parts_of, stem
+from edgedet.datasets.tree import Tree, is_within, name_of, parent, parts_of, stem
 from edgedet.datasets.yolo_config import Config
 from edgedet.documents import BadFile, read_lines
 from edgedet.images import IMAGE_SUFFIXES
 
 _MOST_PARTS = 32  # of a path, counted from its end
-_Path = tuple[list[str], int | None]  # where a written path may lead, likeliest first; its line
+
+
+class _Place(NamedTuple):
+    path: str
+    dropped: tuple[str, ...] = ()  # the folders that were left off the written path to get here
+
+
+class _Entry(NamedTuple):
+    split: str
+    written: str
+    place: _Place
+    images: list[str]
+
+
+_Path = tuple[list[_Place], int | None]  # where a written path may lead, likeliest first; its line
 
 
 def loose_lists(root: str, tree: Tree) -> dict[str, list[str]]:
@@ -38,46 +53,77 @@ def images_by_split(config: Config, tree: Tree, problems: list[Problem]) -> dict
     is_aside = not any(Path(here, name).is_dir() for name in tree.names(here))
     own = [here, parent(here)] if is_aside else [here]
     bases = [*_folders(base, own, tree), *own, parent(here)]
-    # Roboflow's `../train` means the folder inside, even if another dataset's lies above.
     first = parts_of(next(chain(*config.splits.values()), ""))
-    is_one_off = first[:1] == [".."] and tree.follow(here, first[1:]) is not None
-    splits, paths = {}, list[_Path]()
+    found, paths, reached = list[_Entry](), list[_Path](), dict[str, _Place]()
     for split, entries in config.splits.items():
-        images: list[str] = []
+        line, has_images = config.lines.get(split), False
         for entry in dict.fromkeys(entries):
             parts = parts_of(entry)
-            if is_one_off and parts[:1] == [".."]:
+            if _is_one_off(parts, first, here, tree):
                 places = list(_places(parts[1:], [here, here], tree))
             else:
                 places = list(_places(parts, bases, tree))
-            paths.append((places, None))
-            if (place := next(iter(places), None)) is None:
+            paths.append((places, line))
+            if not places:
                 if len(entries) > 1:  # the reader reports a split that has nothing
                     message = f"Its {split} split lists {entry}, which is missing. Correct that."
-                    problems.append(Problem("missing image", config.file, message))
-            elif Path(place).is_dir():
-                images += tree.files(_with_images(place, tree), IMAGE_SUFFIXES)
-            elif place.lower().endswith(IMAGE_SUFFIXES):
-                images.append(place)
+                    problems.append(Problem("missing image", config.file, message, line))
+                continue
+            path, dropped = places[0]
+            if Path(path).is_dir():
+                images = tree.files(path := _with_images(path, tree), IMAGE_SUFFIXES)
+            elif path.lower().endswith(IMAGE_SUFFIXES):
+                images = [path]
             else:
                 faults: list[Problem] = []
-                images += _listed(place, [parent(place), *bases], tree, faults)
+                images = list(_listed(path, [parent(path), *bases], reached, tree, faults))
                 # Test images are often a download of their own, and nothing uses them unasked.
-                problems += faults if images or split != "test" else []
-        splits[split] = list(dict.fromkeys(images))
-    problems += _copies(paths, config.file, here)
-    return splits
+                problems += faults if images or has_images or split != "test" else []
+            has_images |= bool(images)
+            found.append(_Entry(split, entry, _Place(path, dropped), images))
+    problems += [*_copies(paths, config.file, here), *_shortened(found, config)]
+    return {
+        split: list(dict.fromkeys(chain(*(each.images for each in found if each.split == split))))
+        for split in config.splits
+    }
+
+
+def _is_one_off(parts: list[str], first: list[str], home: str, tree: Tree) -> bool:
+    """Roboflow's `../train` means the folder inside, even if another dataset's lies above.
+
+    The first path shows whether they are written so; it speaks for those that differ by split.
+    """
+    shape, first_shape = (["" if split_of(x) else x for x in each] for each in (parts, first))
+    return first[:1] == [".."] and shape == first_shape and tree.follow(home, first[1:]) is not None
+
+
+def _shortened(entries: list[_Entry], config: Config) -> Iterator[Problem]:
+    """The paths of a dataset that was moved all lose the same folders. Any other is in doubt."""
+    for split, written, (path, dropped), _ in entries:
+        if not (others := [x for x in entries if dropped and x.place.dropped != dropped]):
+            continue
+        message = f"Its {split} split lists {written}, which is missing"
+        for other in others:
+            if any(is_within(each, path) for each in [other.place.path, *other.images]):
+                kind = "ambiguous"
+                message += f", and {path} holds the images of {other.written}. Correct the path."
+                break
+        else:
+            kind = "shortened path"
+            message += f", so {path} is read. Correct the path."
+        yield Problem(kind, config.file, message, config.lines.get(split))
 
 
 def _copies(paths: list[_Path], file: str, home: str) -> Iterator[Problem]:
     """A copied dataset whose paths still lead to the original would be read without its edits."""
-    in_use = {places[0] for places, _ in paths if places}
+    in_use = {places[0].path for places, _ in paths if places}
     for places, line in paths:
-        own = next((each for each in places if each.startswith(f"{home}/")), None)
-        is_copy = own and own not in in_use and places[0].endswith(own.removeprefix(home))
-        if own and is_copy and not Path(own).samefile(places[0]):
-            message = f"It names {places[0]}, but {own} lies beside it. Write the one to use."
-            yield Problem("ambiguous", file, message, line)
+        own = next((each.path for each in places if each.path.startswith(f"{home}/")), None)
+        if own and own not in in_use:
+            used = places[0].path
+            if used.endswith(own.removeprefix(home)) and not Path(own).samefile(used):
+                message = f"It names {used}, but {own} lies beside it. Write the one to use."
+                yield Problem("ambiguous", file, message, line)
 
 
 def _with_images(folder: str, tree: Tree) -> str:
@@ -85,22 +131,37 @@ def _with_images(folder: str, tree: Tree) -> str:
     return tree.find(folder, "images") or folder
 
 
-def _listed(file: str, bases: list[str], tree: Tree, problems: list[Problem]) -> Iterator[str]:
+def _listed(
+    file: str, bases: list[str], reached: dict[str, _Place], tree: Tree, problems: list[Problem]
+) -> Iterator[str]:
+    """`reached` keeps how any list came to each image."""
     try:
         lines = read_lines(file)
     except BadFile as error:
         problems.append(Problem.of(error))
         return
-    folders, paths = dict[str, list[str]](), list[_Path]()
+    folders, paths = dict[str, list[_Place]](), list[_Path]()
     for number, line in lines:
         written, slash, name = line.strip('"').replace("\\", "/").rpartition("/")
         if written not in folders:
             places = list(_places(parts_of(written + slash), bases, tree))
             paths.append((places, number))
-            folders[written] = places + [_with_images(each, tree) for each in bases if not written]
-        if image := next(filter(None, (tree.find(each, name) for each in folders[written])), None):
-            yield image
-        elif line[0] != "#":
+            folders[written] = places + [
+                _Place(_with_images(x, tree)) for x in bases if not written
+            ]
+        for place in folders[written]:
+            if image := tree.find(place.path, name):
+                if reached.setdefault(image, place).dropped != place.dropped:
+                    message = (
+                        f"It lists {line[:200]}, but another path leads to {image} too, once "
+                        "missing folders are dropped. Correct the paths."
+                    )
+                    problems.append(Problem("ambiguous", file, message, number))
+                yield image
+                break
+        else:
+            if line[0] == "#":
+                continue
             message = f"It lists {line[:200]}, which is missing. Restore it, or remove the line."
             problems.append(Problem("missing image", file, message, number))
     problems += _copies(paths, file, parent(file))
@@ -112,8 +173,8 @@ def _folders(parts: Sequence[str], bases: list[str], tree: Tree) -> list[str]:
     return list(dict.fromkeys(filter(None, places)))
 
 
-def _places(parts: list[str], bases: list[str], tree: Tree) -> Iterator[str]:
-    """What exists of a path as written, then with ever fewer folders, then with `val` respelled."""
+def _places(parts: list[str], bases: list[str], tree: Tree) -> Iterator[_Place]:
+    """What exists of a path as written or with `val` respelled, then with ever fewer folders."""
     parts = parts[-_MOST_PARTS:]
     # Without its split's own folder, a path would lead to every split's images.
     own = next((at for at in range(len(parts))[-2:] if parts[at].lower() in SPLIT_WORDS), None)
@@ -124,7 +185,12 @@ def _places(parts: list[str], bases: list[str], tree: Tree) -> Iterator[str]:
         spellings += [[*parts[:own], word, *parts[own + 1 :]] for word in words]
     starts = range(max(len(parts), 1) if own is None else own + 1)
     # The last base is the folder above, where other datasets lie: only a whole path counts there.
-    for tried, cuts in ((bases[:-1], starts), (bases[-1:], starts[:1])):
-        for spelling in spellings:
-            for start in cuts:
-                yield from filter(None, (tree.follow(base, spelling[start:]) for base in tried))
+    for tried, spelled, cuts in (
+        (bases[:-1], spellings, starts[:1]),
+        (bases[-1:], spellings[:1], starts[:1]),
+        (bases[:-1], spellings, starts[1:]),
+        (bases[-1:], spellings[1:], starts[:1]),
+    ):
+        for spelling, start, base in product(spelled, cuts, tried):
+            if path := tree.follow(base, spelling[start:]):
+                yield _Place(path, tuple(parts[:start]))
