@@ -2,12 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from filecmp import cmp
+from functools import cache, lru_cache
+from itertools import accumulate, chain
 
 from edgedet.catalog import SPLITS
 from edgedet.datasets.problems import Problem
-from edgedet.datasets.tree import name_of, parent
+from edgedet.datasets.tree import name_of, parent, stem
 
 IMAGE_FOLDERS = ("images", "Images", "JPEGImages", "data")
 SPLIT_WORDS = {
@@ -23,7 +26,12 @@ SPLIT_WORDS = {
     "testing": "test",
 }
 # Masks are pictures too, and have their photos' names.
-MASK_FOLDERS = {"segmentationclass", "segmentationobject", "masks", "mask", "trimaps"}
+MASK_FOLDERS = {"segmentationclass", "segmentationobject", "trimaps"}
+# These hold masks, or else photos of people who wear them.
+MAYBE_MASK_FOLDERS = {"masks", "mask"}
+
+Grouped = dict[str | None, list[str]]  # files by split, with None for those in none
+ImageOf = Callable[[str], str | None]
 
 
 @lru_cache(maxsize=4096)
@@ -42,7 +50,7 @@ def dataset_folder(folder: str) -> str:
     return parent(folder) if name_of(folder).lower() in ("annotations", "labels") else folder
 
 
-def by_folder(files: Iterable[str], root: str) -> dict[str | None, list[str]]:
+def by_folder(files: Iterable[str], root: str) -> Grouped:
     """Files by the split that their folders name."""
     found = defaultdict(list)
     for file in files:
@@ -52,21 +60,67 @@ def by_folder(files: Iterable[str], root: str) -> dict[str | None, list[str]]:
     return found
 
 
-def settled(found: dict[str | None, list[str]], problems: list[Problem]) -> dict[str, list[str]]:
+def by_export(found: Grouped, root: str) -> Grouped:
+    """CVAT calls a lone subset `train`, so a `val` folder that holds nothing else is the val split."""
+
+    @cache
+    def outermost(folder: str) -> str:
+        steps = accumulate(folder.removeprefix(root).split("/"), "{}/{}".format)
+        return next(filter(split_of, steps), "")
+
+    tops = {split: {outermost(parent(file)) for file in files} for split, files in found.items()}
+    alone = tops.pop("train", set()).difference(*tops.values())
+    moved = {top for top in alone if split_of(top) in ("val", "test")}
+    if not moved or (len(alone) == 1 and not any(tops.values())):
+        return found
+    regrouped: Grouped = defaultdict(list)
+    for split, files in found.items():
+        for file in files:
+            top = outermost(parent(file))
+            regrouped[split_of(top) if top in moved else split].append(file)
+    return regrouped
+
+
+def strays(files: Sequence[str], members: Iterable[str], image_of: ImageOf = str) -> list[str]:
+    """The files whose image is not that of a member with their name, nor a copy of it."""
+    namesakes = defaultdict(list)
+    for member in members if files else []:
+        namesakes[name_of(member)].append(member)
+
+    def are_alike(file: str, member: str) -> bool:
+        first, second = image_of(file), image_of(member)
+        if not (first and second):
+            first, second = file, member
+        with suppress(OSError):
+            return first == second or cmp(first, second, shallow=False)
+        return False
+
+    return [x for x in files if not any(are_alike(x, each) for each in namesakes[name_of(x)])]
+
+
+def settled(
+    found: Grouped, problems: list[Problem], image_of: ImageOf = str
+) -> dict[str, list[str]]:
     """Decide what the files in no split are: the only split, or the whole that was cut up."""
     splits = {split: found[split] for split in SPLITS if found.get(split)}
     unsplit = found.get(None, [])
     if not (splits and unsplit):
         return splits or {"train": unsplit}
-    names = {name_of(file) for members in splits.values() for file in members}
-    if strays := [file for file in unsplit if name_of(file) not in names]:
+    if others := strays(unsplit, chain(*splits.values()), image_of):
         split, (member, *_) = next(iter(splits.items()))
         message = (
-            f"It seems to be in the {split} split, but {len(strays)} files are in none, such as "
-            f"{strays[0]}. List the splits in train.txt and val.txt."
+            f"It seems to be in the {split} split, but {len(others)} files are in none, such as "
+            f"{others[0]}. List the splits in train.txt and val.txt."
         )
         problems.append(Problem("ambiguous", member, message))  # "train" could be a class
     return splits
+
+
+def among_masks(image: str) -> str:
+    """What to say of a label file whose only image is in a folder where others are masks."""
+    return (
+        f"No image is named like it but {image}, which lies among masks. Put its photo elsewhere."
+    )
 
 
 def unlabelled(images: Sequence[str], labelled: Collection[str], suffix: str) -> Iterator[Problem]:
@@ -76,8 +130,11 @@ def unlabelled(images: Sequence[str], labelled: Collection[str], suffix: str) ->
         if image not in labelled:
             left_out[parent(image)].append(image)
     in_use = set(map(parent, labelled)) if left_out else set()
+    stems = cache(lambda: set(map(stem, labelled)))
     for folder, members in left_out.items():
-        if name_of(folder).lower() in MASK_FOLDERS:
+        if name_of(folder).lower() in MAYBE_MASK_FOLDERS and folder not in in_use:
+            members = [image for image in members if stem(image) not in stems()]
+        if name_of(folder).lower() in MASK_FOLDERS or not members:
             continue
         if folder in in_use or len(members) == 1:
             advice = f"Label it, or give it a {suffix} file with no objects if it shows none."

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from edgedet.datasets.layout import dataset_folder, unlabelled
+from edgedet.datasets.layout import dataset_folder, strays, unlabelled
 from edgedet.datasets.parallel import in_processes
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.table import LABEL, Reading, Table, joined
-from edgedet.datasets.tree import Tree, name_of, parent, unique_ids
+from edgedet.datasets.tree import Tree, parent, unique_ids
 from edgedet.datasets.voc_file import read_annotation
 from edgedet.datasets.voc_images import ImageIndex
 from edgedet.datasets.voc_splits import files_by_split
@@ -85,12 +85,11 @@ def _left_out(
 ) -> list[Problem]:
     listed = set(chain(*splits.values()))
     unlisted = [file for file in files if file not in listed]
-    names = set(map(name_of, listed)) if unlisted else set()
     labelled = labelled.union(*(index.named_like[file] for file in unlisted))
     message = "No split lists it. Add it to a list, if it should be used."
     # A copy of a listed file belongs to the whole that the splits were cut from.
-    strays = [Problem("unlisted", file, message) for file in unlisted if name_of(file) not in names]
-    return [*strays, *unlabelled(pictures, labelled, ".xml")]
+    others = [Problem("unlisted", x, message) for x in strays(unlisted, listed, index.likeliest)]
+    return [*others, *unlabelled(pictures, labelled, ".xml")]
 
 
 def _declared_classes(root: str, used: set[str], tree: Tree, problems: list[Problem]) -> list[str]:

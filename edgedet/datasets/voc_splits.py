@@ -4,35 +4,39 @@ from collections import defaultdict
 from collections.abc import Container
 
 from edgedet.catalog import SPLITS
-from edgedet.datasets.layout import SPLIT_WORDS, by_folder, settled
+from edgedet.datasets.layout import SPLIT_WORDS, Grouped, by_export, by_folder, settled
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.tree import Tree, folded, name_of, parent, parts_of, stem
-from edgedet.datasets.voc_images import stem_of
+from edgedet.datasets.voc_images import ImageIndex, stem_of
 from edgedet.documents import BadFile, read_lines
 
 _LIST_WORDS = SPLIT_WORDS | {"trainval": "trainval"}
 
 
 def files_by_split(
-    files: list[str], root: str, images: Container[str], tree: Tree, problems: list[Problem]
+    files: list[str], root: str, images: ImageIndex, tree: Tree, problems: list[Problem]
 ) -> dict[str, list[str]]:
-    """By the dataset's lists, or else by the names of folders. `images` holds images' stems."""
+    """By the dataset's lists, or else by the names of folders."""
     by_home = defaultdict(list)
     for file in files:
         end = file.lower().rfind("/annotations/", len(root))
         by_home[file[:end] if end >= 0 else root].append(file)
 
-    found: dict[str | None, list[str]] = defaultdict(list)
+    found: Grouped = defaultdict(list)
+    is_listed_at_top = False
     for home, own_files in by_home.items():
         listed = _listed(_lists(home, tree), own_files, images, problems)
+        is_listed_at_top |= home == root and bool(listed)
         for split, members in (listed or by_folder(own_files, root)).items():
             found[split] += members
-    return settled(found, problems)
+    return settled(
+        found if is_listed_at_top else by_export(found, root), problems, images.likeliest
+    )
 
 
 def _listed(
     lists: list[tuple[str, str]], files: list[str], images: Container[str], problems: list[Problem]
-) -> dict[str | None, list[str]]:
+) -> Grouped:
     by_stem = defaultdict(list)
     for file in files if lists else []:
         by_stem[folded(stem(file))].append(file)

@@ -10,7 +10,14 @@ from posixpath import commonpath
 import numpy as np
 
 from edgedet.catalog import SPLITS
-from edgedet.datasets.layout import by_folder, dataset_folder, settled, split_of, unlabelled
+from edgedet.datasets.layout import (
+    by_export,
+    by_folder,
+    dataset_folder,
+    settled,
+    split_of,
+    unlabelled,
+)
 from edgedet.datasets.parallel import in_processes
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.table import Reading, Table, joined
@@ -60,7 +67,7 @@ def read_yolo(source: str, tree: Tree) -> Reading:
     elif source.lower().endswith(CONFIG_SUFFIXES):
         problems += unused_folders(_homes_of(file_of.values(), root), file_of, tree)
     if listed is None:
-        listed = settled(by_folder(file_of, root), problems)
+        listed = settled(by_export(by_folder(file_of, root), root), problems)
     splits = {split: [x for x in listed.get(split, []) if x in file_of] for split in SPLITS}
     problems += [_empty(split, config) for split in config.splits if not splits[split]]
 

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from filecmp import cmp
-from itertools import chain
+from itertools import chain, product
 
-from edgedet.datasets.layout import MASK_FOLDERS
+from edgedet.datasets.layout import MASK_FOLDERS, MAYBE_MASK_FOLDERS, among_masks
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.tree import Tree, name_of, parent, stem
 from edgedet.datasets.yolo_config import is_names_file
@@ -23,19 +23,24 @@ def label_files(images: Iterable[str], tree: Tree, problems: list[Problem]) -> d
         if name_of(folder := parent(image)).lower() not in MASK_FOLDERS:
             waiting[folder].append(image)
     file_of: dict[str, str] = {}
-    for places_for in (_usual_places, _places_near):
-        # Previews share their photos' names, and must not take the labels from a folder nearby.
+    for places_for, may_be_masks in product((_usual_places, _places_near), (False, True)):
+        # Previews and masks share their photos' names, and must not take the labels from them.
         taken, claims = set(file_of.values()), dict[str, str]()
         for folder, members in list(waiting.items()):
+            if (name_of(folder).lower() in MAYBE_MASK_FOLDERS) != may_be_masks:
+                continue
             found = (tree.follow("", each) for each in places_for(folder.split("/")))
             places = [x for x in dict.fromkeys(filter(None, found)) if _holds_text(x, tree)]
-            for image in members if places else []:
-                file = _label_file(image, places, tree, problems)
+            files = [_label_file(x, places, tree, problems) for x in members if places]
+            has_masks = may_be_masks and not taken.isdisjoint(files)
+            for image, file in zip(members, files, strict=False):
                 if file is None or file in taken:
                     continue
                 waiting.pop(folder, None)
                 first = claims.setdefault(file, image)
-                if first == image or cmp(first, image, shallow=False):
+                if has_masks:
+                    problems.append(Problem("ambiguous", file, among_masks(image)))
+                elif first == image or cmp(first, image, shallow=False):
                     file_of[image] = file
                 else:
                     message = f"It could label {first} or {image}. Rename or remove one."
