@@ -69,12 +69,13 @@ def test_every_problem_is_listed_at_once_and_nothing_changes(root, monkeypatch, 
         ("crosses edge", "instances_train.json", False),
         ("no area", "instances_train.json", False),
         ("no area", "instances_train.json", False),
+        ("no label file", "1.jpg", False),
         ("repeated box", "instances_train.json", False),
         ("shared image", "copy.jpg", False),
     ]
     assert survey["splits"]["train"]["boxes"] == before - 4 + 1
     assert (survey["format"], survey["splits"]["val"]["images"]) == ("coco", 23)
-    assert "10; 5 must be corrected" in invoke(root)
+    assert "11; 5 must be corrected" in invoke(root)
     assert everything_in(root) == files
     with pytest.raises(InputError, match=r"annotations\.3 names category 99.*lists all 3 such"):
         open_dataset(root)

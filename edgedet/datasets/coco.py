@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from edgedet.datasets.coco_file import Category, Document, read_document
-from edgedet.datasets.coco_layout import files_by_split, locate_images
+from edgedet.datasets.coco_images import locate_images
+from edgedet.datasets.coco_layout import files_by_split
+from edgedet.datasets.coco_unused import unlisted_images, unused_files
 from edgedet.datasets.layout import dataset_folder
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.table import LABEL, Reading, Table, ids_for
@@ -29,7 +31,11 @@ def read_coco(source: str, tree: Tree) -> Reading:
             paths = _paths(files[split], split, document, tree, problems)
             tables[split] = _as_table(files[split], document, paths, classes, problems)
     root = dataset_folder(source if Path(source).is_dir() else parent(source))
-    return Reading("coco", root, classes, tables, problems)
+    reading = Reading("coco", root, classes, tables, problems)
+    if Path(source).is_dir():
+        problems += list(unused_files(reading, source, tree))
+    problems += unlisted_images(reading, source, tree)
+    return reading
 
 
 def _used(document: Document) -> list[Category]:

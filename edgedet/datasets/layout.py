@@ -61,7 +61,7 @@ def by_folder(files: Iterable[str], root: str) -> Grouped:
 
 
 def by_export(found: Grouped, root: str) -> Grouped:
-    """CVAT calls a lone subset `train`, so a `val` folder that holds nothing else is the val split."""
+    """CVAT calls a lone subset `train`, so a `val` folder with only that is the val split."""
 
     @cache
     def outermost(folder: str) -> str:
@@ -123,7 +123,9 @@ def among_masks(image: str) -> str:
     )
 
 
-def unlabelled(images: Sequence[str], labelled: Collection[str], suffix: str) -> Iterator[Problem]:
+def unlabelled(
+    images: Sequence[str], labelled: Collection[str], lacks: str, empty: str
+) -> Iterator[Problem]:
     """Nobody has said what these show, so they are neither learned from nor scored."""
     left_out = defaultdict(list)
     for image in images:
@@ -137,9 +139,11 @@ def unlabelled(images: Sequence[str], labelled: Collection[str], suffix: str) ->
         if name_of(folder).lower() in MASK_FOLDERS or not members:
             continue
         if folder in in_use or len(members) == 1:
-            advice = f"Label it, or give it a {suffix} file with no objects if it shows none."
+            advice = f"Label it, or give it {empty} with no objects if it shows none."
             for image in members:
-                yield Problem("no label file", image, f"It has no label file. {advice}")
+                yield Problem("no label file", image, f"It has no {lacks}. {advice}")
         else:
-            message = f"None of its {len(members):,} images, such as {name_of(members[0])}, has a"
-            yield Problem("unlabelled folder", folder, f"{message} label file. Label them.")
+            message = (
+                f"Its {len(members):,} images, such as {name_of(members[0])}, have no {lacks}."
+            )
+            yield Problem("unlabelled folder", folder, f"{message} Label them.")

@@ -14,6 +14,7 @@ HARMLESS = {
     "no image": "Label files with no image are left out",
     "unlisted": "Labelled images that no split lists are left out",
     "unused folder": "Folders of labels that no split uses are left out",
+    "unused file": "COCO files that no split uses are left out",
     "missing split": "Splits that are named but hold no labelled images are left out",
     "shortened path": "Paths that do not exist are read without their first folders",
     "no names": "Classes with no names go by their numbers",

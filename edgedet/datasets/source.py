@@ -12,6 +12,7 @@ from edgedet.datasets import shapes
 from edgedet.datasets.box_checks import faulty_boxes, misread_boxes
 from edgedet.datasets.coco import read_coco
 from edgedet.datasets.coco_layout import annotation_files
+from edgedet.datasets.coco_unused import unused_files
 from edgedet.datasets.dataset import Chosen, Dataset, Sample, Split
 from edgedet.datasets.problems import as_notes, require_harmless
 from edgedet.datasets.table import Reading
@@ -87,7 +88,11 @@ def _reader_for(path: Path) -> Callable[[], Reading] | None:
             )
         return partial(read_voc if suffix == ".xml" else read_coco, source, tree)
     source = path.resolve().as_posix()
-    if annotation_files(source, tree):
+    if coco := annotation_files(source, tree):
+        # YOLO sets often keep one COCO file, for scoring or from before they were split.
+        is_part = not {"train", "val"} <= coco.keys()
+        if is_part and holds_labels(source, tree) and find_config(source, tree):
+            return partial(_yolo_beside_coco, source, tree)
         return partial(read_coco, source, tree)
     is_voc = holds_voc(source, tree)
     has_labels = holds_labels(source, tree)
@@ -95,6 +100,11 @@ def _reader_for(path: Path) -> Callable[[], Reading] | None:
     if (has_labels and not is_voc) or ((has_labels or not is_voc) and find_config(source, tree)):
         return partial(read_yolo, source, tree)
     return partial(read_voc, source, tree) if is_voc else None
+
+
+def _yolo_beside_coco(folder: str, tree: Tree) -> Reading:
+    reading = read_yolo(folder, tree)
+    return replace(reading, problems=[*reading.problems, *unused_files(reading, folder, tree)])
 
 
 def _checked(reading: Reading) -> Reading:

@@ -89,7 +89,7 @@ def _left_out(
     message = "No split lists it. Add it to a list, if it should be used."
     # A copy of a listed file belongs to the whole that the splits were cut from.
     others = [Problem("unlisted", x, message) for x in strays(unlisted, listed, index.likeliest)]
-    return [*others, *unlabelled(pictures, labelled, ".xml")]
+    return [*others, *unlabelled(pictures, labelled, "label file", "an XML file")]
 
 
 def _declared_classes(root: str, used: set[str], tree: Tree, problems: list[Problem]) -> list[str]:

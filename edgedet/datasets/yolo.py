@@ -61,7 +61,10 @@ def read_yolo(source: str, tree: Tree) -> Reading:
     if only:
         file_of = {image: file for image, file in file_of.items() if file == only}
     else:
-        problems += [*unlabelled(images, file_of, ".txt"), *left_over(file_of, tree)]
+        problems += [
+            *unlabelled(images, file_of, "label file", "a .txt file"),
+            *left_over(file_of, tree),
+        ]
     if source == root or is_names_file(source):
         problems += unused_folders([root], file_of, tree)
     elif source.lower().endswith(CONFIG_SUFFIXES):

@@ -8,11 +8,11 @@ from itertools import chain
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.tree import Tree, is_within, parent
 from edgedet.datasets.yolo_config import (
+    CONFIG_SUFFIXES,
     Config,
     Names,
     configs_in,
     homes,
-    is_names_file,
     names_files_in,
     read_config,
     read_names,
@@ -36,16 +36,16 @@ def names_by_folder(
 
     @cache
     def read(file: str) -> Names:
-        names = read_names(file) if is_names_file(file) else read_config(file, tree, []).names
-        if file.lower().endswith((".json", ".yaml", ".yml")):
-            return names
+        if file.lower().endswith(CONFIG_SUFFIXES):
+            return read_config(file, tree, []).names
+        names = read_names(file)
         if config.names and not config.names_file and config.names in (names, _packed(names)):
             return config.names
         return _past_blank_lines(names, file, lambda: ids_in(users[file]), problems)
 
     if config.names:
         own, names = config.names_file or config.file, config.names
-        if config.names_file and not own.lower().endswith(".json"):
+        if config.names_file:
             names = _past_blank_lines(names, own, lambda: ids_in(folders), problems)
         problems += _repeated(names, own)
         for file, its_folders in users.items():
@@ -68,7 +68,8 @@ def names_by_folder(
     if not files:
         message = "No data.yaml, classes.txt or .names file names its classes. Add one."
         problems.append(Problem("no names", root, message))
-        return dict.fromkeys(folders, {id_: str(id_) for id_ in ids_in(folders)})
+        numbered = {id_: str(id_) for id_ in ids_in(folders)}
+        return dict.fromkeys(folders, numbered)
 
     problems += [each for file in files for each in _repeated(read(file), file)]
     if any(read(file) != read(files[0]) for file in files):
@@ -86,7 +87,8 @@ def _class_files(
     def files_in(folder: str) -> list[str]:
         is_replaced = config.names and is_within(parent(config.file), folder)
         lists = [] if folder == parent(config.names_file) else names_files_in(folder, tree)
-        return [*lists, *([] if is_replaced else configs_in(folder, tree))]
+        configs = [] if is_replaced else configs_in(folder, tree)
+        return [*lists, *(read_config(x, tree, []).names_file or x for x in configs)]
 
     def places(labels: str, images: str) -> list[str]:
         return [labels, images, *_above(labels, root), *homes(labels), *homes(root)]
@@ -111,6 +113,8 @@ def _past_blank_lines(
 ) -> Names:
     """Some tools count a blank line as a class and some skip it, so only the labels can tell."""
     packed = _packed(by_line)
+    if file.lower().endswith(".json"):  # it states its ids
+        return by_line
     if packed == by_line or not (used := ids()) <= by_line.keys():
         return packed
     if not used <= packed.keys():

@@ -5,6 +5,7 @@ from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple
 
+from edgedet.catalog import SPLITS
 from edgedet.datasets.layout import SPLIT_WORDS, split_of
 from edgedet.datasets.problems import Problem
 from edgedet.datasets.tree import Tree, is_within, name_of, parent, parts_of, stem
@@ -53,17 +54,23 @@ def images_by_split(config: Config, tree: Tree, problems: list[Problem]) -> dict
     is_aside = not any(Path(here, name).is_dir() for name in tree.names(here))
     own = [here, parent(here)] if is_aside else [here]
     bases = [*_folders(base, own, tree), *own, parent(here)]
-    first = parts_of(next(chain(*config.splits.values()), ""))
+    # Roboflow's `../train` means the folder inside, even if another dataset's lies above.
+    every = list(map(parts_of, chain(*config.splits.values())))
+    one_off = {_shape(x) for x in every if x[:1] == [".."] and tree.follow(here, x[1:])}
+    has_own = one_off or any(is_within(tree.follow(here, x) or "", here) for x in every)
     found, paths, reached = list[_Entry](), list[_Path](), dict[str, _Place]()
-    for split, entries in config.splits.items():
+    for split in filter(config.splits.get, SPLITS):
+        entries = config.splits[split]
         line, has_images = config.lines.get(split), False
         for entry in dict.fromkeys(entries):
             parts = parts_of(entry)
-            if _is_one_off(parts, first, here, tree):
+            if _shape(parts) in one_off:
                 places = list(_places(parts[1:], [here, here], tree))
             else:
                 places = list(_places(parts, bases, tree))
-            paths.append((places, line))
+            # Beside paths that lead inside, one that leads up and out is meant so: this is no copy.
+            is_meant = parts[:1] == [".."] and has_own
+            paths.append((places[:1] if is_meant else places, line))
             if not places:
                 if len(entries) > 1:  # the reader reports a split that has nothing
                     message = f"Its {split} split lists {entry}, which is missing. Correct that."
@@ -88,22 +95,18 @@ def images_by_split(config: Config, tree: Tree, problems: list[Problem]) -> dict
     }
 
 
-def _is_one_off(parts: list[str], first: list[str], home: str, tree: Tree) -> bool:
-    """Roboflow's `../train` means the folder inside, even if another dataset's lies above.
-
-    The first path shows whether they are written so; it speaks for those that differ by split.
-    """
-    shape, first_shape = (["" if split_of(x) else x for x in each] for each in (parts, first))
-    return first[:1] == [".."] and shape == first_shape and tree.follow(home, first[1:]) is not None
+def _shape(parts: list[str]) -> tuple[str, ...]:
+    """What the paths of one export's splits have in common."""
+    return tuple("*" if split_of(part) else part for part in parts)
 
 
 def _shortened(entries: list[_Entry], config: Config) -> Iterator[Problem]:
     """The paths of a dataset that was moved all lose the same folders. Any other is in doubt."""
-    for split, written, (path, dropped), _ in entries:
-        if not (others := [x for x in entries if dropped and x.place.dropped != dropped]):
-            continue
+    if len({each.place.dropped for each in entries}) == 1:
+        return
+    for split, written, (path, dropped), _ in (x for x in entries if x.place.dropped):
         message = f"Its {split} split lists {written}, which is missing"
-        for other in others:
+        for other in (x for x in entries if x.place.dropped != dropped):
             if any(is_within(each, path) for each in [other.place.path, *other.images]):
                 kind = "ambiguous"
                 message += f", and {path} holds the images of {other.written}. Correct the path."
