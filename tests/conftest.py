@@ -1,13 +1,18 @@
 import json
+import os
+import shutil
 from functools import cache
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import edgedet
 from edgedet.datasets import shapes
+from edgedet.training.train import Trained
 from tests.support import REFERENCE, TINY, write_coco
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -58,8 +63,18 @@ def patches(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
-    out = tmp_path_factory.mktemp("trained") / "toy.safetensors"
-    return edgedet.train("shapes", steps=700, learning_rate=5e-3, out=out, **TINY)
+    """Trained by the first worker that needs it. Each gets a copy to write beside."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    record = shared / "trained.json"
+    with FileLock(shared / "trained.lock"):
+        if not record.exists():
+            out = shared / "toy.safetensors"
+            result = edgedet.train("shapes", steps=700, learning_rate=5e-3, out=out, **TINY)
+            record.write_text(result.model_dump_json())
+    result = Trained.model_validate_json(record.read_text())
+    own = Path(shutil.copy(result.checkpoint, tmp_path_factory.mktemp("trained")))
+    return result.model_copy(update={"checkpoint": own})
 
 
 @pytest.fixture(scope="session")
