@@ -14,6 +14,9 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# Mirrors can ask for decades here, and the hub's client overflows on a wait of over 24 days.
+if (_wait := os.environ.get("HF_HUB_ETAG_TIMEOUT", "")).isdecimal():
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(_wait), 2_000_000))
 
 from edgedet.errors import EdgedetError as EdgedetError
 from edgedet.errors import InputError as InputError

@@ -69,3 +69,16 @@ def test_telemetry_is_off_unless_the_user_chose():
     code = "import edgedet, os, sys; print(*map(os.environ.get, sys.argv[1:]))"
     assert run_python(code, *TELEMETRY, env=env).stdout == "1 1 1 0\n"
     assert run_python(code, *TELEMETRY, env=env | {TELEMETRY[0]: "0"}).stdout == "0 1 1 0\n"
+
+
+def test_a_mirrors_endless_timeout_is_one_that_the_hubs_client_can_wait_for():
+    code = """
+import edgedet, selectors, socket
+from huggingface_hub.constants import HF_HUB_ETAG_TIMEOUT
+with selectors.DefaultSelector() as selector:
+    pair = socket.socketpair()
+    selector.register(pair[0], selectors.EVENT_WRITE)
+    print(len(selector.select(HF_HUB_ETAG_TIMEOUT)), HF_HUB_ETAG_TIMEOUT > 86400)
+"""
+    env = os.environ | {"HF_HUB_ETAG_TIMEOUT": "1500000000"}
+    assert run_python(code, env=env).stdout == "1 True\n"
