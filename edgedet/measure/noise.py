@@ -35,8 +35,10 @@ def is_faster(a: Profile, b: Profile, stage: str) -> bool:
 
 
 def _as_stated(profile: Profile, stage: str) -> Rounds:
-    scale = latency(profile, stage).value / (float(np.median(profile.samples(stage))) or 1)
-    return [calls * scale for calls in profile.rounds(stage)]
+    rounds = profile.rounds(stage)
+    median = float(np.median(np.concatenate(rounds)))
+    scale = getattr(profile.latency_ms, stage).p50 / median if median else 0
+    return [calls * scale for calls in rounds]
 
 
 def were_timed_together(a: Profile, b: Profile) -> bool:

@@ -152,7 +152,7 @@ class Profile(Stored):
     def _can_be_ranked(self) -> Self:
         if self.precision not in PRECISIONS:
             raise ValueError(f"{self.precision!r} is no precision")
-        for stage in ("engine", "total")[: 1 + bool(self.latency_ms.total)]:
+        for stage in ("engine", "total") if self.latency_ms.total else ("engine",):
             if not self.timings_ms.keys() >= set(PARTS_OF_TOTAL if stage == "total" else [stage]):
                 raise ValueError(f"timings_ms has no samples of {stage}")
             rounds = self.rounds(stage)
