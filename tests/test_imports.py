@@ -8,10 +8,10 @@ from tests.support import ROOT, run_python
 
 # Each may import only those before it.
 LAYERS = """
-    __version__ defaults escaping errors documents quiet progress records presets catalog storage
-    host recipe designs manifest graph boxes images preprocess postprocess drawing runner predictor
-    datasets accuracy runtimes deploy measure reporting models training importers study diagnosis
-    cli __main__
+    __version__ defaults escaping errors documents quiet processes progress records presets catalog
+    storage host recipe designs manifest graph boxes images preprocess postprocess drawing runner
+    predictor datasets accuracy runtimes deploy measure reporting models training importers study
+    diagnosis cli __main__
 """.split()  # noqa: SIM905
 TELEMETRY = ["ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT", "HF_HUB_DISABLE_TELEMETRY"]
 TELEMETRY += ["RAY_USAGE_STATS_ENABLED"]

@@ -31,6 +31,8 @@ from edgedet.measure.noise import Interval
 from edgedet.measure.record import Drift, Pacing, Percentiles, StageCost
 from edgedet.postprocess import Detections
 from edgedet.reporting.budget import Budget
+from edgedet.reporting.chart import Chart
+from edgedet.reporting.findings import Findings
 from edgedet.reporting.fonts import fonts_for
 from edgedet.reporting.report import save_study_report
 from edgedet.reporting.table import tabulate
@@ -86,6 +88,16 @@ def study(split, tmp_path_factory):
     StudyManifest(files=[], notes=[], budget_ms=5, command=COMMAND).write(folder / "study.json")
     save_study_report(folder, rows, [], Budget.of(5, 99), split)
     return folder
+
+
+def test_screening_is_never_plotted_beside_full_training():
+    screened = [changed(each, screening=True) for each in FIELD]
+    alone, mixed = (
+        Chart.of(Findings.of(rows, Budget.of(None, 99), [], []))
+        for rows in (screened, [FIELD[0], *screened])
+    )
+    assert (alone.y_title, len(alone.points)) == ("Screening mAP", len(FIELD))
+    assert (mixed.y_title, [each.standing.row for each in mixed.points]) == ("mAP", [0])
 
 
 def test_a_study_brings_its_budget_command_and_pictures(study):

@@ -18,19 +18,18 @@ def unused_files(reading: Reading, folder: str, tree: Tree) -> Iterator[Problem]
     """Those with an image that no split has, unlike the whole that the splits were cut from."""
     known = {table.files[0] for table in reading.tables.values() if len(table)}
     known.update(each.file for each in reading.problems)
-    for file in coco_files(folder, tree):
-        if file in known:
-            continue
+    files = [file for file in coco_files(folder, tree) if file not in known]
+    in_use = _images(reading) if files else []
+    # The whole's images may have been moved into the splits' folders.
+    moved = set(map(name_of, in_use))
+    for file in files:
         try:
             names = [image["file_name"] for image in read_document(file, []).images]
         except BadFile as error:
             yield Problem.of(error, "unused file")
             continue
-        in_use = _images(reading)
         paths = locate_images(file, split_of(file, folder) or "train", names, tree)
         others = strays(list(filter(None, paths)), in_use)
-        # The whole's images may have been moved into the splits' folders.
-        moved = set(map(name_of, in_use))
         lost = (name for name, path in zip(names, paths, strict=True) if not path)
         others += [name for name in lost if "".join(parts_of(name)[-1:]) not in moved]
         if others:

@@ -1,12 +1,12 @@
 """Work on many files at once, with results in order."""
 
-import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
+from edgedet.host import this_host
+from edgedet.processes import worker_pool
 from edgedet.quiet import quietly
 
 T = TypeVar("T")
@@ -27,24 +27,14 @@ def in_processes(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """For parsing, which holds the GIL. Workers start at once, so the caller can do more."""
     if len(items) < WORTH_PROCESSES:
         return iter(_do(work, items))
-    # Unlike the standard library's workers, loky's do not run the user's script again.
-    from joblib.externals import loky
-
-    pool = loky.ProcessPoolExecutor(
-        min(loky.cpu_count(), MOST_WORKERS),
-        timeout=30,  # so that none outlives a killed parent for long
-        initializer=partial(signal.signal, signal.SIGINT, signal.SIG_IGN),
-    )
 
     def results() -> Iterator[Any]:
-        try:
+        with worker_pool(min(this_host().cores, MOST_WORKERS)) as pool:
             batches = (items[start : start + 1000] for start in range(0, len(items), 1000))
             futures = [pool.submit(_do, work, batch) for batch in batches]
             yield None
             for future in futures:
                 yield from future.result()
-        finally:
-            pool.shutdown(kill_workers=True)
 
     next(started := results())
     return started

@@ -77,6 +77,9 @@ class Chart:
         scored = [each for each in findings.decision.by_merit if each.map is not None]
         if not scored:
             return None
+        # Screening scores lower, so beside full training it would look like a worse design.
+        is_screening = all(findings.rows[each.row].screening for each in scored)
+        scored = [each for each in scored if findings.rows[each.row].screening == is_screening]
         times = [each.median_ms if budget.ms is None else each.tail_ms for each in scored]
         maps = [
             [(each.map or 0) + side * (each.map_margin or 0) for side in (-1, 0, 1)]
@@ -96,7 +99,6 @@ class Chart:
             for each, time, scores in zip(scored, times, maps, strict=True)
         ]
         statistic = "Median" if budget.ms is None else budget.tail
-        is_screening = all(findings.rows[each.row].screening for each in scored)
         return cls(
             x=x,
             y=y,

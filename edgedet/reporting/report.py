@@ -88,7 +88,7 @@ def report(
 
 def save_study_report(
     folder: Path, rows: Sequence[Profile], notes: Sequence[str], budget: Budget, split: Split | None
-) -> None:
+) -> Findings:
     """`split` holds the images that the rows were scored on."""
     command = StudyManifest.read(folder / STUDY_INDEX).command
     findings = Findings.of(
@@ -102,15 +102,14 @@ def save_study_report(
     (folder / PLOT).write_bytes(draw_plot(findings, "png"))
     (folder / CSV).write_bytes(spreadsheet(findings))
     (folder / MARKDOWN).write_bytes(md.markdown(findings))
+    return findings
 
 
-def study_report(
-    folder: Path, rows: Sequence[Profile], notes: Sequence[str], budget: Budget
-) -> Report:
+def study_report(folder: Path, findings: Findings) -> Report:
     """The record of what `save_study_report` wrote."""
     files = {"report": PAGE, "plot": PLOT, "csv": CSV, "markdown": MARKDOWN}
     paths = {field: folder / name for field, name in files.items()}
-    return _record(Findings.of(rows, budget, notes, commands=()), paths)
+    return _record(findings, paths)
 
 
 def _write_all(outputs: Mapping[str, _Output]) -> dict[str, Path]:

@@ -1,26 +1,23 @@
 """The command line that repeats a study."""
 
 import os
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
 from edgedet.datasets.dataset import Dataset
 from edgedet.recipe import size_label
+from edgedet.reporting.commands import command_line
 
 _PATHS = ("data", "models", "recipe", "backbone_weights")
 
 
 def command_for(data: object, options: Mapping[str, object]) -> str:
     """`options` holds None for a default. A page gets passed on, so it names no absolute path."""
-    words = ["edgedet", "compare", *([] if data is None else [_spelt("data", data)])]
-    for name, value in options.items():
-        flag = name.replace("_", "-")
-        if isinstance(value, bool):
-            words.append(f"--{flag}" if value else f"--no-{flag}")
-        elif value is not None:
-            words += [f"--{flag}", _spelt(name, value)]
-    return shlex.join(words)
+    spelt = {
+        name: value if isinstance(value, bool | None) else _spelt(name, value)
+        for name, value in options.items()
+    }
+    return command_line("compare", [] if data is None else [_spelt("data", data)], spelt)
 
 
 def _spelt(name: str, value: object) -> str:

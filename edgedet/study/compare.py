@@ -16,17 +16,16 @@ from edgedet.designs.grid import Grid
 from edgedet.errors import EdgedetError, InputError, needs_extra
 from edgedet.manifest import STUDY_INDEX, StudyManifest
 from edgedet.measure.bench import Bench
-from edgedet.measure.record import Profile
 from edgedet.progress import Progress, silent
 from edgedet.recipe import GivenSize, RecipeOptions
 from edgedet.reporting.budget import Budget
-from edgedet.reporting.report import Report, study_report
+from edgedet.reporting.report import Report
 from edgedet.storage import PathLike, digest, new_folder, sha256, slug
 from edgedet.study import request
 from edgedet.study.command import command_for
 from edgedet.study.given import Files, Given
 from edgedet.study.request import Names
-from edgedet.study.saving import save_study
+from edgedet.study.saving import save_study, saved_report
 from edgedet.study.work import DIVERGED, Failure, Made, Work
 
 STUDIES = Path("studies")
@@ -179,10 +178,10 @@ def compare(
             command=command,
             clock=made.clock,
         )
-        files = save_study(draft.path, rows, index, budget, split)
+        findings = save_study(draft.path, rows, index, budget, split)
 
     folder = draft.destination
-    shown = study_report(folder, [Profile.read(folder / file) for file in files], notes, budget)
+    shown = saved_report(folder, findings)
     return Study(**dict(shown), folder=folder, failures=work.failures, reused=made.reused)
 
 
