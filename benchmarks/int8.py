@@ -30,7 +30,7 @@ from edgedet.postprocess import select
 from edgedet.predictor import Predictor
 from edgedet.progress import silent
 from edgedet.runtimes.onnxruntime import Session, safe_weight_bits
-from edgedet.runtimes.openvino import Request
+from edgedet.runtimes.openvino import Request, core
 
 THRESHOLD = 0.001
 # By default NNCF ranks on up to 300 images, which takes it several times as long.
@@ -66,7 +66,7 @@ def with_nncf(source: Path, calibration: str) -> openvino.Model:
     # Its default guards only the first layer against saturation, where the CPU has no VNNI.
     fix = nncf.OverflowFix.ENABLE if safe_weight_bits() < 8 else None
     return nncf.quantize_with_accuracy_control(
-        openvino.Core().read_model(source),
+        core().read_model(source),
         dataset,
         dataset,
         validate,
@@ -106,7 +106,7 @@ def main(onnx: str, calibration: str, data: str) -> None:
     start = time.perf_counter()
     quantized = with_nncf(Path(onnx), calibration)
     theirs = time.perf_counter() - start
-    runner = Request(openvino.Core().compile_model(quantized, "CPU", SETTINGS))
+    runner = Request(core().compile_model(quantized, "CPU", SETTINGS))
     kept = map_of(Predictor(runner, manifest, THRESHOLD))
     print(f"NNCF: {theirs:.0f} s ({theirs / ours:.1f}× ours), mAP {kept:.4f} ({kept / fp32:.1%})")
 

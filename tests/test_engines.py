@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import openvino
 import pytest
 import torch
 from onnx.numpy_helper import to_array
@@ -15,10 +14,10 @@ from edgedet import EdgedetError, InputError
 from edgedet.deploy.choose import choose_targets, fastest_runtime
 from edgedet.deploy.engine import Engine
 from edgedet.runtimes.onnxruntime import safe_weight_bits
-from edgedet.runtimes.openvino import OpenVino
-from tests.support import cut_off, editing
+from edgedet.runtimes.openvino import OpenVino, core
+from tests.support import cut_off, editing, run_python
 
-HAS_BF16 = "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+HAS_BF16 = "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 needs_bf16 = pytest.mark.skipif(not HAS_BF16, reason="this CPU has no BF16")
 
 
@@ -127,3 +126,20 @@ def test_a_newer_format_is_refused(engine):
 def test_an_open_engine_takes_only_rgb_bytes(engine, image):
     with pytest.raises(InputError, match="uint8 RGB"):
         edgedet.open_engine(engine)(image)
+
+
+INTERRUPTED = """
+import gc, signal, sys, edgedet
+engines = [edgedet.open_engine(sys.argv[1]) for _ in range(2)]
+while engines:
+    del engines[0]
+    gc.collect()
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+def test_ctrl_c_still_works_once_openvino_engines_are_freed(engines):
+    assert run_python(INTERRUPTED, engines("openvino", "fp32").engine).stdout == "interrupted\n"

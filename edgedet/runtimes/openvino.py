@@ -1,7 +1,7 @@
 """OpenVINO, on the CPU."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +23,19 @@ DEVICE = "CPU"
 KEEP_PRECISION = "precise_0"
 
 
+@cache
+def core() -> openvino.Core:
+    """One for the whole process.
+
+    Each puts in a signal stack, and restores the last when it is freed. Two freed out of order
+    leave one that is unmapped, and the next Ctrl-C or ending child is a segmentation fault.
+    """
+    return openvino.Core()
+
+
 class OpenVino(GraphRuntime):
     version: str = openvino.__version__.partition("-")[0]
     precisions = ("fp32", "bf16", "int8")
-
-    def __init__(self) -> None:
-        self._core = openvino.Core()
 
     @property
     def int8_layout(self) -> Int8Layout:
@@ -37,7 +44,7 @@ class OpenVino(GraphRuntime):
         )
 
     def require_build(self, precision: str) -> None:
-        native = self._core.get_property(DEVICE, "OPTIMIZATION_CAPABILITIES")
+        native = core().get_property(DEVICE, "OPTIMIZATION_CAPABILITIES")
         if precision.upper() not in native:
             raise InputError(
                 f"OpenVINO has no native {precision} kernels for this CPU. Use another precision."
@@ -46,7 +53,7 @@ class OpenVino(GraphRuntime):
     def build(self, model: onnx.ModelProto, order: Order) -> None:
         precision, folder = order.precision, order.folder
         try:
-            converted = self._core.read_model(model.SerializeToString())
+            converted = core().read_model(model.SerializeToString())
             for node in converted.get_ops() if precision == "bf16" else ():
                 # Unmarked, only what follows the last convolution would be spared from BF16.
                 name = node.friendly_name
@@ -90,7 +97,7 @@ class OpenVino(GraphRuntime):
             **extra,
         }
         try:
-            compiled = self._core.compile_model(folder / FILE, DEVICE, settings)
+            compiled = core().compile_model(folder / FILE, DEVICE, settings)
         except RuntimeError as error:
             raise EdgedetError(
                 f"OpenVINO {self.version} cannot compile this engine ({gist(error)}). "
