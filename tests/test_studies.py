@@ -71,6 +71,7 @@ def test_a_design_over_the_budget_is_listed_but_not_trained(data, trainings):
 def test_screening_computes_features_once_and_equals_training_alone(data, trainings, monkeypatch):
     passes, forward = [], Backbone.forward
     monkeypatch.setattr(Backbone, "forward", lambda *a: passes.append(a[1]) or forward(*a))
+    monkeypatch.setattr("edgedet.measure.rounds.CALLS_FOR_P99", 400)
     counts = []
     progress = lambda task, done, detail="": "epoch" in detail and counts.append(len(passes))  # noqa: E731
     study = edgedet.compare(
@@ -79,6 +80,7 @@ def test_screening_computes_features_once_and_equals_training_alone(data, traini
     assert trainings == [["dilated", "fpn"]]
     assert counts == [counts[0], counts[0] + 1, counts[0] + 2]
     assert [row.screening for row in study.rows] == [True, True]
+    assert all(len(row.samples("total")) < 400 and "briefly" in row.notes[-1] for row in study.rows)
     for neck in ("dilated", "fpn"):
         alone = edgedet.train(data, recipe=study.folder / f"models/{neck}-64.recipe.toml")
         together = study.folder / f"models/{neck}-64.safetensors"

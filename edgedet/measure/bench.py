@@ -88,6 +88,7 @@ class Bench:
                 lambda engine: engine.predictor(self.score_threshold, self.threads, Path(cache)),
                 images,
                 guard,
+                bounds_tails=not any(entry.screening for entry in entries),
             )
             before = read_counters()
             timed = schedule.time([entry.engine for entry in entries], progress)
@@ -167,7 +168,7 @@ def _profile(
         notes=[
             *entry.notes,
             *manifest.model.postprocessing.notes,
-            *tail_notes(len(samples.get("total", ()))),
+            *tail_notes(len(samples.get("total", ())), entry.screening),
             *over_quota(threads),
             *disturbances(load, threads, states, "while this was timed"),
         ],

@@ -63,6 +63,8 @@ class Schedule:
     load: Callable[[Engine], Predictor]
     images: Sequence[Image]
     guard: Guard
+    # Whether trained engines get the many calls that a p99 takes.
+    bounds_tails: bool = True
     _order: random.Random = field(default_factory=lambda: random.Random(0))
 
     def time(self, engines: Sequence[Engine], progress: Progress) -> list[list[Round] | None]:
@@ -82,7 +84,7 @@ class Schedule:
             for each in group:
                 with self._guarded(each):
                     watches[each] = Stopwatch(loaded.enter_context(self.load(each.engine)), images)
-                    _warm_up(each, watches[each], seconds)
+                    _warm_up(each, watches[each], seconds, self.bounds_tails)
             states, last = {}, None
             for turn in range(turns):
                 for each in self._shuffled(group):
@@ -120,23 +122,27 @@ class Schedule:
                 raise
 
 
-def tail_notes(calls: int) -> list[str]:
+def tail_notes(calls: int, is_screening: bool = False) -> list[str]:
     if not 0 < calls < CALLS_FOR_P99:
         return []
+    if is_screening:
+        return ["Screening times it briefly, so its p99 may be too low."]
     return [
         f"It is too slow to be timed {CALLS_FOR_P99} times, so its p99 may be too low. "
         "`edgedet profile --seconds` takes more samples."
     ]
 
 
-def _warm_up(contestant: _Contestant, watch: Stopwatch, round_seconds: float) -> None:
+def _warm_up(
+    contestant: _Contestant, watch: Stopwatch, round_seconds: float, bounds_tail: bool
+) -> None:
     if contestant.calls:
         watch.call()  # A load's first call allocates. Its turn's lead-in does the rest.
         return
     wait_for_idle_threads()
     contestant.call_seconds = seconds = watch.warm_up(WARM_UP_CALLS, WARM_UP_SECONDS)
     calls = round_seconds / seconds
-    if watch.predictor.model.is_trained:
+    if bounds_tail and watch.predictor.model.is_trained:
         calls = max(calls, min(CALLS_FOR_P99 / ROUNDS, LONGEST_ROUND_SECONDS / seconds))
     # Whole passes, so that no image counts extra.
     contestant.calls = math.ceil(calls / watch.calls_per_pass) * watch.calls_per_pass

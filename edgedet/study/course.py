@@ -19,7 +19,7 @@ from edgedet.training.schedule import Schedule
 from edgedet.training.workshop import Workshop
 
 # What a screening takes of the full study's training.
-SCREENING_TIME = 1 / 6
+SCREENING_TIME = 1 / 8
 SCREENING_STEPS = 1 / 3
 
 
