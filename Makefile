@@ -7,7 +7,7 @@ OLD_PYTHON ?= PYENV_VERSION=3.10 python3.10
 HAS_OLD_PYTHON = $(shell $(OLD_PYTHON) --version 2>/dev/null)
 HAS_DRIVER = $(shell nvidia-smi --list-gpus >/dev/null 2>&1 && echo yes)
 
-.PHONY: demo test lint gpu-check clean
+.PHONY: demo test lint bench gpu-check clean
 
 demo: .venv/demo.installed
 	$(if $(HAS_DRIVER),$(MAKE) .venv/tensorrt.installed || echo "Going on without TensorRT.")
@@ -23,6 +23,11 @@ lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# OPTIONS are those of `python -m benchmarks.peers --help`.
+DATA ?= shapes
+bench: .venv/dev.installed .venv/peer.installed
+	$(BIN)/python -m benchmarks.peers "$(DATA)" --peer-python .venv/peer/bin/python $(OPTIONS)
 
 # It installs nothing: it uses .venv if there is one, or else the path's Python.
 RESULTS ?= gpu-check
@@ -50,6 +55,12 @@ $(BIN)/python:
 .venv/dev.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --editable '.[train,openvino,dev]'
 	touch $@ .venv/demo.installed
+
+# Ultralytics is AGPL, so it is only ever run, and from an environment of its own.
+.venv/peer.installed: | $(BIN)/python
+	$(PYTHON) -m venv .venv/peer
+	.venv/peer/bin/python -m pip install ultralytics openvino nncf onnx onnxslim onnxruntime
+	touch $@
 
 # What a Jetson on JetPack 6 has: Python 3.10, bindings for CUDA 12 and TensorRT 10.3, and no torch.
 .venv/bare.installed: pyproject.toml | $(BIN)/python

@@ -9,12 +9,11 @@ weights. Both sides start from the same non-square images, and resize them in th
 
 import json
 import os
-import shutil
 import sys
 from pathlib import Path
 
 import cv2
-import matplotlib
+from peers.yolo_files import offline_settings, write_dataset
 from same_detections import compare
 
 from edgedet.datasets import shapes
@@ -38,31 +37,8 @@ EXPORTS = {
 }
 
 
-def write_dataset(root: Path) -> Path:
-    split = shapes.generate("train", 256)
-    for kind in ("images", "labels"):
-        (root / kind).mkdir(parents=True, exist_ok=True)
-    for sample in split.samples:
-        image = sample.read()
-        cv2.imwrite(str(root / "images" / f"{sample.id}.jpg"), image[..., ::-1])
-        boxes = sample.xywh / (image.shape[1::-1] * 2)
-        lines = (
-            f"{label} {x + width / 2} {y + height / 2} {width} {height}"
-            for label, (x, y, width, height) in zip(sample.labels, boxes, strict=True)
-        )
-        (root / "labels" / f"{sample.id}.txt").write_text("\n".join(lines))
-    description = {"path": str(root), "train": "images", "val": "images", "names": split.classes}
-    (root / "data.yaml").write_text(json.dumps(description))
-    return root / "data.yaml"
-
-
 def main(folder: Path) -> bool:
-    settings = folder / "settings"
-    (settings / "Ultralytics").mkdir(parents=True, exist_ok=True)
-    font = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
-    shutil.copy(font, settings / "Ultralytics" / "Arial.ttf")
-    os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
-    os.environ["YOLO_CONFIG_DIR"] = str(settings)
+    os.environ.update(offline_settings(folder / "settings"))
     from ultralytics import RTDETR, YOLO  # It reads those settings as it loads.
 
     sides = [(333, 200), (150, 301), (640, 361), (97, 61)] * 4
@@ -76,7 +52,7 @@ def main(folder: Path) -> bool:
                 design["head"][-1][-1] += SMALL_DECODER
             (folder / f"{name}.yaml").write_text(json.dumps(design))
             kind(str(folder / f"{name}.yaml")).train(
-                data=write_dataset(folder / "data"),
+                data=write_dataset(folder / "data", *[shapes.generate("train", 256)] * 2),
                 **{"project": folder, "name": name, "exist_ok": True, "plots": False, "val": False},
                 **{"time": MINUTES / 60, "imgsz": 128, "batch": 8, "nbs": 8, "warmup_epochs": 0},
                 **{"device": "cpu", "workers": 0, "amp": False, "pretrained": False},

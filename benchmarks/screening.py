@@ -1,6 +1,6 @@
 """How much time `--screen` saves, and how well its ranking agrees with the full study's.
 
-    python -m benchmarks.screening DATA [--minutes 3] [--out FOLDER]
+    python -m benchmarks.screening DATA [--minutes 5] [--out FOLDER]
 
 Both studies have every neck, in FP32 only: INT8 would add time to the full one alone.
 """
@@ -31,7 +31,7 @@ def study(data: Path, minutes: float, out: Path, *flags: str) -> tuple[float, di
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--minutes", type=float, default=3)
+    parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--out", type=Path, help="Keep both studies here.")
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:

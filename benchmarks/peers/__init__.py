@@ -1,0 +1,1 @@
+"""edgedet against Ultralytics, torchvision and pycocotools, side by side."""
