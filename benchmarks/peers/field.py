@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from edgedet.storage import sha256
 PEER_SIZE = 320
 PEER_MINUTES = 2
 TIMED_IMAGES = 48
+TYPICAL_BOXES = 10
 INT8 = {"runtime": "openvino", "precision": "int8"}
 PEER_INT8 = {"format": "openvino", "quantize": 8, "imgsz": PEER_SIZE}
 # Its `nms` option, for each of the heads that YOLO26 can export.
@@ -34,6 +36,12 @@ class Frames:
     def saved(cls, images: list[Image], file: Path) -> "Frames":
         np.savez(file, *images)
         return cls(images, file)
+
+
+def busy_threshold(engine: Path, images: list[Image]) -> float:
+    """One at which it finds a few boxes in an image, however briefly it was trained."""
+    with edgedet.open_engine(engine, score_threshold=0) as predictor:
+        return median(float(predictor(each).scores[: TYPICAL_BOXES + 1].min()) for each in images)
 
 
 @dataclass
@@ -89,9 +97,24 @@ class Field:
         ]
         return min(trials)[1]
 
-    def peer_predicts(self, frames: Frames, engine: Path | None = None) -> dict[str, float]:
+    @cached_property
+    def imported_engine(self) -> Path:
+        """The peer's weights, with no guard on INT8, since its own export has none."""
+        weights, head = self.peer_weights, self.peer_head
+        path = self.work / f"{weights.stem}-{head}-imported-int8"
+        if not path.exists():
+            theirs, ours = self.work / "theirs.onnx", self.work / "imported.onnx"
+            options = {"format": "onnx", "imgsz": PEER_SIZE, "nms": PEER_HEADS[head]}
+            self.yolo.call("export", weights=weights, out=theirs, **options)
+            edgedet.import_model(theirs, out=ours)
+            edgedet.build_engine(ours, data=self.dataset, max_drop=1, out=path, **INT8)
+        return path
+
+    def peer_predicts(
+        self, frames: Frames, threshold: float = SHOWING_THRESHOLD, engine: Path | None = None
+    ) -> dict[str, float]:
         model = engine or self._peer_engine(self.peer_head)
-        options = {"size": PEER_SIZE, "threshold": SHOWING_THRESHOLD}
+        options = {"size": PEER_SIZE, "threshold": threshold}
         return self.yolo.call("predict", model=model, images=frames.file, **options)
 
     def _peer_engine(self, head: str) -> Path:

@@ -48,6 +48,10 @@ def timed(work: Callable[..., object], *arguments: object) -> float:
     return perf_counter() - start
 
 
+def boxes_line(threshold: float, ours: float, theirs: float) -> str:
+    return f"  At threshold {threshold:.2g}: {ours:.1f} boxes an image against {theirs:.1f}"
+
+
 def in_ms(seconds: float) -> str:
     return f"{1e3 * seconds:.2f} ms"
 

@@ -10,14 +10,13 @@ import torch
 from torchvision.models.detection import RetinaNet, retinanet_resnet50_fpn
 
 import edgedet
-from benchmarks.peers.field import Field
-from benchmarks.peers.race import Race, in_ms, timed
+from benchmarks.peers.field import Field, busy_threshold
+from benchmarks.peers.race import Race, boxes_line, in_ms, timed
 from edgedet.datasets.dataset import Split
 from edgedet.images import Image
 
 # Images are given this size, so that neither side pads.
 SIZE = (320, 256)
-THRESHOLD = 0.05  # torchvision's default
 ROUNDS, IMAGES = 7, 3
 STEPS, BATCH = 12, 2
 
@@ -51,12 +50,13 @@ def against_eager(field: Field) -> Iterator[str]:
         return min(turn(eager) for _ in range(2))
 
     images = [cv2.resize(each, SIZE) for each in field.photos.images[:IMAGES]]
+    threshold = model.score_thresh = busy_threshold(engine, images)
     model.to(memory_format=min((torch.contiguous_format, torch.channels_last), key=in_layout))
-    with edgedet.open_engine(engine, score_threshold=THRESHOLD) as ours:
+    with edgedet.open_engine(engine, score_threshold=threshold) as ours:
         counts = [fmean(len(ours(x).scores) for x in images), fmean(len(eager(x)) for x in images)]
         race = Race.run(partial(turn, ours), partial(turn, eager), ROUNDS)
     yield race.line("RetinaNet in OpenVINO FP32, against torchvision", in_ms)
-    yield "  At threshold {}: {:.1f} boxes an image against {:.1f}".format(THRESHOLD, *counts)
+    yield boxes_line(threshold, *counts)
 
 
 def _pixels(image: Image) -> torch.Tensor:
@@ -64,7 +64,7 @@ def _pixels(image: Image) -> torch.Tensor:
 
 
 def _train_briefly(model: RetinaNet, split: Split, out: Path) -> None:
-    """Enough for its BatchNorm to settle, and for it to find something to suppress."""
+    """Enough for its BatchNorm to settle."""
     optimiser = torch.optim.AdamW(model.parameters(), 1e-4)
     samples = list(split.spread(STEPS * BATCH).samples)
     for start in range(0, len(samples), BATCH):
