@@ -130,6 +130,7 @@ def test_an_open_engine_takes_only_rgb_bytes(engine, image):
 
 INTERRUPTED = """
 import gc, signal, sys, edgedet
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 engines = [edgedet.open_engine(sys.argv[1]) for _ in range(2)]
 while engines:
     del engines[0]
