@@ -106,7 +106,7 @@ def main(onnx: str, calibration: str, data: str) -> None:
     start = time.perf_counter()
     quantized = with_nncf(Path(onnx), calibration)
     theirs = time.perf_counter() - start
-    runner = Request(core().compile_model(quantized, "CPU", SETTINGS))
+    runner = Request(lambda: core().compile_model(quantized, "CPU", SETTINGS))
     kept = map_of(Predictor(runner, manifest, THRESHOLD))
     print(f"NNCF: {theirs:.0f} s ({theirs / ours:.1f}× ours), mAP {kept:.4f} ({kept / fp32:.1%})")
 
