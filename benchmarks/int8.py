@@ -50,7 +50,7 @@ def with_nncf(source: Path, calibration: str) -> openvino.Model:
         indices = list(indices)
         outputs = [
             [each.copy() for each in pair]
-            for pair in inputs.chosen(indices).through(Request(compiled))
+            for pair in inputs.chosen(indices).through(Request(lambda: compiled))
         ]
         if len(indices) < len(inputs):
             return 1.0, outputs
