@@ -27,24 +27,30 @@ class Detections:
 def select(
     boxes: Floats, scores: Floats, placement: Placement, rule: Postprocessing, threshold: float
 ) -> Detections:
-    """Threshold, top-k and NMS over boxes [N, 4] and scores [N, C]."""
+    """Threshold, top-k and NMS over boxes [N, 4] and scores [N, C].
+
+    The engine has just emptied the caches, so a frame with few boxes costs by the kinds of NumPy
+    call made. Hence arrays' own methods, and not the functions that wrap them.
+    """
     pairs = _pairs_over(max(threshold, rule.score_cutoff), scores, rule)
-    confidence = scores.ravel()[pairs]
+    confidence = scores.take(pairs)
     if len(pairs) > rule.candidates:
         best = np.sort(np.argpartition(confidence, -rule.candidates)[-rule.candidates :])
         pairs, confidence = pairs[best], confidence[best]
-    order = np.argsort(-confidence, kind="stable")
-    rows, labels = np.divmod(pairs[order], scores.shape[1])
-    confidence, corners = confidence[order], placement.to_original(boxes[rows])
+    order = (-confidence).argsort(kind="stable")
+    rows, labels = divmod(pairs.take(order), scores.shape[1])
+    confidence, boxes = confidence.take(order), boxes.take(rows, 0)
+    corners = placement.to_original(boxes)
     # Clipping leaves nothing of a box that lay wholly in the padding.
-    visible = np.flatnonzero((corners[:, 2] > corners[:, 0]) & (corners[:, 3] > corners[:, 1]))
+    sizes = corners[:, 2:] - corners[:, :2]
+    (visible,) = (np.minimum(sizes[:, 0], sizes[:, 1]) > 0).nonzero()
     if rule.nms_iou is None:
         kept = visible[: rule.max_detections]
     else:
-        rivals = corners if rule.clip_before_nms else boxes[rows]
+        rivals = corners if rule.clip_before_nms else boxes
         groups = np.zeros_like(labels) if rule.nms_across_classes else labels
         kept = _survivors(Detections(rivals, confidence, groups), visible, rule)
-    found = Detections(corners[kept], confidence[kept], labels[kept])
+    found = Detections(corners.take(kept, 0), confidence.take(kept), labels.take(kept))
     if not rule.score_voting:
         return found
     return _voted(found, Detections(corners[visible], confidence[visible], labels[visible]))
@@ -52,10 +58,12 @@ def select(
 
 def _pairs_over(threshold: float, scores: Floats, rule: Postprocessing) -> NDArray[np.intp]:
     """(Box, class) pairs, as indices into the flattened scores."""
+    (pairs,) = (scores.ravel() > threshold).nonzero()
     if rule.labels_per_box == "many":
-        return np.flatnonzero(scores > threshold)
-    best = np.arange(0, scores.size, scores.shape[1]) + scores.argmax(1)
-    return best[scores.ravel()[best] > threshold]
+        return pairs
+    classes = scores.shape[1]
+    (rows,) = np.bincount(pairs // classes).nonzero()
+    return rows * classes + scores.take(rows, 0).argmax(1)
 
 
 def _survivors(
@@ -70,13 +78,13 @@ def _survivors(
     while len(waiting) and len(kept) < rule.max_detections:
         rivals, waiting = np.concatenate([kept, waiting[:count]]), waiting[count:]
         survivors = cv2.dnn.NMSBoxesBatched(
-            xywh[rivals].tolist(),
-            candidates.scores[rivals].tolist(),
-            candidates.labels[rivals].tolist(),
+            xywh.take(rivals, 0).tolist(),
+            candidates.scores.take(rivals).tolist(),
+            candidates.labels.take(rivals).tolist(),
             score_threshold=0,
             nms_threshold=rule.nms_iou,
         )
-        kept = rivals[np.asarray(survivors, np.intp)[: rule.max_detections]]
+        kept = rivals.take(survivors[: rule.max_detections])
     return kept
 
 

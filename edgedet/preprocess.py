@@ -1,6 +1,7 @@
 """The resize that maps an image into a model's input, and its boxes back out."""
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -30,6 +31,7 @@ class Placement:
         return cls((width, height), (across, down))
 
     @classmethod
+    @lru_cache(maxsize=64)  # A camera's frames are all alike.
     def by_rule(cls, shape: tuple[int, ...], rule: Preprocessing) -> "Placement":
         height, width = shape[:2]
         if rule.resize == "stretch":
@@ -40,7 +42,7 @@ class Placement:
         factor = _factor(shape, rule.size) if rule.one_scale else None
         return cls((width, height), resized, corner, factor)
 
-    @property
+    @cached_property
     def scale(self) -> NDArray[np.float32]:
         """Input pixels per original pixel, for xyxy. Rounding makes the two axes differ."""
         if self.factor is not None:
@@ -49,8 +51,12 @@ class Placement:
         return np.array([x, y, x, y], np.float32)
 
     def to_original(self, boxes: NDArray[np.float32]) -> NDArray[np.float32]:
-        scaled = (boxes - np.array(self.corner * 2, np.float32)) / self.scale
-        return np.minimum(np.maximum(scaled, 0), np.array(self.original * 2, np.float32))
+        corner, least, most = self._limits
+        return np.minimum(np.maximum((boxes - corner) / self.scale, least), most)
+
+    @cached_property
+    def _limits(self) -> tuple[NDArray[np.float32], ...]:
+        return tuple(np.array([self.corner * 2, (0,) * 4, self.original * 2], np.float32))
 
 
 def _factor(shape: tuple[int, ...], size: tuple[float, float]) -> float:
@@ -64,7 +70,8 @@ def letterbox(image: Image, canvas: Image, rule: Preprocessing) -> Placement:
     rows, right = canvas[top : top + height], left + width
     cv2.resize(image, (width, height), dst=rows[:, left:right], interpolation=cv2.INTER_LINEAR)
     for margin in (canvas[:top], rows[:, :left], rows[:, right:], canvas[top + height :]):
-        margin[:] = rule.pad_value
+        if margin.size:
+            margin.fill(rule.pad_value)
     return placement
 
 

@@ -75,6 +75,18 @@ def test_selection_equals_torchvision(seed, threshold, candidates, most):
     np.testing.assert_array_equal(found.boxes, boxes[pairs[kept].numpy() // 3])
 
 
+@given(seeds, st.sampled_from([0.0, 0.9, 1.0]), st.sampled_from([1, 5]))
+def test_with_one_label_a_box_has_only_its_best_class(seed, threshold, classes):
+    rng = np.random.default_rng(seed)
+    boxes, scores = random_boxes(rng, 40, extent=30), rng.random((40, classes), np.float32)
+    rule = Postprocessing(labels_per_box="one", nms_iou=None)
+    found = select(boxes, scores, UNSCALED, rule, threshold)
+    best, labels = torch.tensor(scores).max(1)
+    rows = [row for row in best.argsort(descending=True).tolist() if best[row] > threshold]
+    np.testing.assert_array_equal(found.labels, labels[rows])
+    np.testing.assert_array_equal(found.boxes, boxes[rows])
+
+
 @given(seeds)
 def test_voting_moves_each_survivor_to_the_mean_of_its_class_around_it(seed):
     rng = np.random.default_rng(seed)
