@@ -148,6 +148,10 @@ def stage_sizes(model: onnx.ModelProto, batch: int) -> dict[str, StageSize]:
 def count_multiply_adds(model: onnx.ModelProto) -> tuple[int, int]:
     """Those of a whole batch, and how many of them have both operands quantized."""
     counts, nodes = multiply_adds_by_node(model), model.graph.node
-    quantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    quantized: set[str] = set()
+    for node in nodes:
+        keeps_grid = node.op_type == "Split" and node.input[0] in quantized
+        if node.op_type == "DequantizeLinear" or keeps_grid:
+            quantized.update(node.output)
     in_int8 = (counts.get(node.name, 0) for node in nodes if quantized.issuperset(node.input[:2]))
     return sum(counts.values()), sum(in_int8)

@@ -20,6 +20,7 @@ from edgedet.models.agreement import largest_errors
 from edgedet.models.checkpoint import load_weights, read_manifest
 from edgedet.progress import silent
 from edgedet.runtimes.onnxruntime import Session
+from edgedet.runtimes.openvino import OpenVino, core
 from edgedet.runtimes.tensorrt import TensorRt
 
 
@@ -84,6 +85,43 @@ def test_tensorrt_gets_the_int8_form_that_it_requires(onnx_file):
     resized = [node.input[0] for node in quantized.graph.node if node.op_type == "Resize"]
     assert {writer[name].op_type for name in resized} == {"DequantizeLinear"}
     assert 0 < errors(model, quantized, manifest)[1] < 0.25
+
+
+def test_openvino_splits_in_int8_where_convolutions_read_the_parts(onnx_file):
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 19]>
+        halves (uint8[1, 128, 160, 3] images) => (float[1, 8, 128, 160] joined) {
+            floats = Cast<to = 1>(images)
+            planes = Transpose<perm = [0, 3, 1, 2]>(floats)
+            a = Conv(planes, w0)
+            b = Relu(a)
+            left, right = Split<axis = 1, num_outputs = 2>(b)
+            c = Conv(left, w1)
+            d = Conv(right, w1)
+            joined = Add(c, d)
+        }""")
+    rng = np.random.default_rng(0)
+    for name, shape in (("w0", (16, 3, 1, 1)), ("w1", (8, 8, 1, 1))):
+        model.graph.initializer.append(numpy_helper.from_array(rng.random(shape, "f4"), name))
+    for index, node in enumerate(model.graph.node):
+        node.name = f"{'input' if index < 2 else 'backbone'}/{index}"
+    inputs = Inputs.of(shapes.generate("train", 4), graph.read_model(onnx_file)[1], 4, silent)
+    reduction = Int8(model, inputs, OpenVino().int8_layout, silent)
+    quantized = reduction.graph(nodes_of(reduction.layers))
+    onnx.checker.check_model(quantized, full_check=True)
+    total, in_int8 = graph.count_multiply_adds(quantized)
+    assert in_int8 == total
+
+    settings = {"INFERENCE_PRECISION_HINT": "f32"}
+    compiled = core().compile_model(
+        core().read_model(quantized.SerializeToString()), "CPU", settings
+    )
+    layers = [each.rt_info for each in compiled.get_runtime_model().get_ops()]
+    (split,) = (each for each in layers if "Split" in each["layerType"].astype(str))
+    assert split["runtimePrecision"].astype(str) == "u8"
+    feed = {"images": inputs.canvases[0][None]}
+    (expected,) = ReferenceEvaluator(model).run(None, feed)
+    assert np.abs(compiled(feed)[0] - expected).mean() < 0.02 * expected.mean()
 
 
 def test_equalising_narrows_the_spread_and_keeps_the_function():

@@ -98,6 +98,7 @@ class Int8(Reduction):
                 quantizer.quantize_activation_tensor(name)
             quantized: onnx.ModelProto = quantizer.quantize_model()
             quantizer.model.topological_sort()
+        _drop_pairs_after(quantized.graph, [each for each in chosen if each.op_type == "Split"])
         graph.label_stages(quantized.graph)
         return quantized
 
@@ -106,6 +107,7 @@ def _nodes_to_quantize(model: onnx.ModelProto, layout: Int8Layout) -> list[onnx.
     nodes, types = model.graph.node, graph.tensor_types(model)
     constants = {each.name for each in model.graph.initializer}
     decoded = {name for node in nodes if graph.stage_of(node) == "decode" for name in node.input}
+    convolved = {node.input[0] for node in nodes if node.op_type == "Conv"}
 
     def is_wanted(node: onnx.NodeProto) -> bool:
         if graph.stage_of(node) in graph.FULL_PRECISION_STAGES:
@@ -117,6 +119,8 @@ def _nodes_to_quantize(model: onnx.ModelProto, layout: Int8Layout) -> list[onnx.
             return node.input[1] in constants
         if node.op_type not in layout.other_ops:
             return False
+        if node.op_type == "Split":  # Attention's parts stay in float.
+            return not convolved.isdisjoint(node.output)
         is_float = types[node.output[0]].elem_type == onnx.TensorProto.FLOAT
         return is_float and (node.op_type not in ("Add", "Mul") or constants.isdisjoint(node.input))
 
@@ -135,6 +139,21 @@ def _other_inputs(
             yield from (name for name in node.input if name not in fused)
         elif node.op_type not in graph.WEIGHTED_OPS:
             yield node.input[0]
+
+
+def _drop_pairs_after(model: onnx.GraphProto, splits: list[onnx.NodeProto]) -> None:
+    """A quantized tensor's parts are on its grid. With pairs of their own, they split in float."""
+    parts = {name: name for node in splits for name in node.output}
+    kept = []
+    for node in model.node:
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear") and node.input[0] in parts:
+            parts[node.output[0]] = parts[node.input[0]]
+        else:
+            node.input[:] = [parts.get(name, name) for name in node.input]
+            kept.append(node)
+    del model.node[:]
+    model.node.extend(kept)
+    graph.drop_unused_constants(model)
 
 
 def _calibrate(model: onnx.ModelProto, op_types: set[str], batches: Iterable[Image]) -> object:

@@ -40,7 +40,7 @@ class OpenVino(GraphRuntime):
     @property
     def int8_layout(self) -> Int8Layout:
         return Int8Layout(
-            ("Add",), symmetric=False, whole_operators=False, weight_bits=safe_weight_bits()
+            ("Add", "Split"), symmetric=False, whole_operators=False, weight_bits=safe_weight_bits()
         )
 
     def require_build(self, precision: str) -> None:
