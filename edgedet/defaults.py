@@ -16,6 +16,8 @@ NMS_IOU = 0.6
 
 MINUTES = 5.0
 BATCH = 8
+CROP = 0.6
+OPTIMISER = "muon"
 LEARNING_RATE = 2e-3
 SEED = 0
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from edgedet import defaults
 from edgedet.errors import InputError
@@ -78,6 +78,14 @@ class Postprocessing(Record):
         ]
 
 
+def _as_trained(recipe: object) -> object:
+    """A stored recipe that lacks these was trained without them, whatever the defaults are."""
+    return {"crop": 1.0, "optimiser": "adamw"} | recipe if isinstance(recipe, dict) else recipe
+
+
+StoredRecipe = Annotated[Recipe, BeforeValidator(_as_trained)]
+
+
 class _Weights(Stored):
     trained_on: ImageSet | None
     origin: str | None = None  # the family that it was imported from
@@ -91,7 +99,7 @@ class _Weights(Stored):
 class CheckpointManifest(_Weights):
     remedy = "Make one with `edgedet train`."
     format: str = "edgedet-checkpoint"
-    recipe: Recipe
+    recipe: StoredRecipe
     classes: Annotated[list[str], Field(min_length=1)]
     # A key for its images, labels and starting weights. With the recipe, they decide the result.
     inputs: str | None = None
@@ -100,7 +108,7 @@ class CheckpointManifest(_Weights):
 class ModelManifest(_Weights):
     remedy = "Make one with `edgedet export` or `edgedet import`."
     format: str = "edgedet-model"
-    recipe: Recipe | None  # An imported graph has none.
+    recipe: StoredRecipe | None  # An imported graph has none.
     classes: list[str]
     parameters: int
     batch: PositiveInt

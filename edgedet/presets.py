@@ -31,6 +31,7 @@ _FASTER_RCNN = {
     "box_loss": "l1",
     "box_weight": 1.0,
     "nms_iou": 0.5,
+    "crop": 1.0,  # An RoI head costs as much on part of an image.
 }
 
 PRESETS = {

@@ -97,6 +97,8 @@ class Recipe(Record):
     minutes: PositiveFloat | None = None
     steps: PositiveInt | None = None
     batch: Annotated[int, Field(ge=2, le=1024)] = defaults.BATCH
+    crop: Annotated[float, Field(gt=0, le=1)] = defaults.CROP
+    optimiser: Literal["muon", "adamw"] = defaults.OPTIMISER
     learning_rate: PositiveFloat = defaults.LEARNING_RATE
     seed: Annotated[int, Field(ge=0, lt=2**32)] = defaults.SEED
 
@@ -221,6 +223,8 @@ class RecipeOptions(TypedDict, total=False):
     minutes: float | None
     steps: int | None
     batch: int | None
+    crop: float | None
+    optimiser: str | None
     learning_rate: float | None
     seed: int | None
 

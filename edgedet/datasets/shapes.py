@@ -63,6 +63,7 @@ def _sample(split_seed: int, number: int) -> Sample:
         labels=scene.labels,
         areas=area(scene.boxes),
         crowds=np.zeros(len(scene.labels), bool),
+        frame=scene.frame,
     )
 
 

@@ -23,7 +23,7 @@ from edgedet.runtimes import Int8Layout
 from edgedet.runtimes.onnxruntime import Session
 
 CHECKED_IMAGES = 256
-CALIBRATION_IMAGES = 128
+CALIBRATION_IMAGES = 64
 STAND_IN_IMAGES = 8
 # An untrained engine is only timed, and its speed does not depend on its ranges.
 UNTRAINED_IMAGES = 2

@@ -11,7 +11,7 @@ ARCHITECTURE = (
     *("head", "shared", "depth", "separable", "group_norm", "coding", "pooler", "anchor_grid"),
 )
 # These suited the earlier run's data and machine, and say nothing of its detector.
-OF_ONE_RUN = {*LENGTHS, "frozen", "batch", "learning_rate", "seed"}
+OF_ONE_RUN = {*LENGTHS, "frozen", "batch", "crop", "optimiser", "learning_rate", "seed"}
 
 
 def inherit(request: Request, earlier: Recipe, init: str) -> Request:

@@ -83,6 +83,12 @@ class Backbone(nn.Module):
         self.train()
 
 
+def has_fixed_size(name: str) -> bool:
+    """Whether it is built for one size of input, as many transformers are."""
+    config = timm.get_pretrained_cfg(name)
+    return config is not None and config.fixed_input_size
+
+
 def _create(name: str, strides: list[int], size: tuple[int, int], weights: bool | Path) -> Any:
     if not timm.is_model(name):
         raise InputError(
@@ -90,9 +96,8 @@ def _create(name: str, strides: list[int], size: tuple[int, int], weights: bool 
             "timm.list_models() gives the names."
         )
     try:
-        config = timm.get_pretrained_cfg(name)
         options: dict[str, Any] = {"features_only": True}
-        if config is not None and config.fixed_input_size:
+        if has_fixed_size(name):
             options["img_size"] = size[::-1]
         with quietly():
             probe: Any = timm.create_model(name, **options)

@@ -58,7 +58,8 @@ class ThisProcess:
 def in_jobs(recipes: Mapping[str, Recipe]) -> list[Job]:
     jobs: dict[object, dict[str, Recipe]] = {}
     for label, recipe in recipes.items():
-        alike = (recipe.backbone, recipe.pretrained, recipe.size, recipe.batch, recipe.seed)
+        views = (recipe.size, recipe.crop, recipe.batch, recipe.seed)
+        alike = (recipe.backbone, recipe.pretrained, *views)
         jobs.setdefault(alike if recipe.frozen else label, {})[label] = recipe
     return list(jobs.values())
 

@@ -14,6 +14,7 @@ from edgedet.deploy.choose import is_on_gpu, takes_checkpoints
 from edgedet.designs.files import save_beside
 from edgedet.designs.grid import Grid
 from edgedet.errors import InputError, needs_extra
+from edgedet.models.backbone import has_fixed_size
 from edgedet.models.checkpoint import read_manifest
 from edgedet.models.export import export
 from edgedet.progress import track
@@ -130,8 +131,11 @@ def export_all(work: Work, models: Mapping[str, Model]) -> dict[str, Model]:
 
 
 def _model(grid: Grid, label: str, checkpoint: Path) -> Model:
-    save_beside(checkpoint, read_manifest(checkpoint).recipe, replace=True)
-    return Model(checkpoint=checkpoint, name=label, notes=grid.differences(label))
+    recipe, notes = read_manifest(checkpoint).recipe, grid.differences(label)
+    save_beside(checkpoint, recipe, replace=True)
+    if "backbone" in grid.varied and recipe.crop < 1 and has_fixed_size(recipe.backbone):
+        notes.append("Trains on whole inputs and not crops, since its backbone takes one size.")
+    return Model(checkpoint=checkpoint, name=label, notes=notes)
 
 
 @contextmanager

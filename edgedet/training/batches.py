@@ -17,6 +17,7 @@ from edgedet.preprocess import Placement
 from edgedet.recipe import Recipe
 from edgedet.training.assigners import BACKGROUND, Targets
 from edgedet.training.augment import ZOOM, Labelled, training_view
+from edgedet.training.crops import view_size
 from edgedet.training.device import Device
 from edgedet.training.team import Team
 
@@ -28,6 +29,7 @@ Batch = tuple[Tensor, Targets]
 class Batches(Dataset[Batch]):
     def __init__(self, split: Split, recipe: Recipe, workers: int, team: Team) -> None:
         self.samples, self.recipe, self.team = split.samples, recipe, team
+        self.view = view_size(recipe, split)
         self.pad_value = Preprocessing(size=recipe.size).pad_value
         largest_image = 3 * recipe.size[0] * recipe.size[1] * ZOOM[1] ** 2
         self._capacity = int(CACHE_BYTES / max(workers, 1) / largest_image)
@@ -56,9 +58,7 @@ class Batches(Dataset[Batch]):
         indices = iter(
             [_order(self.recipe.seed, epoch, total)[place], *rng.integers(total, size=3)]
         )
-        return training_view(
-            lambda: self._load(next(indices)), self.recipe.size, self.pad_value, rng
-        )
+        return training_view(lambda: self._load(next(indices)), self.view, self.pad_value, rng)
 
     def _load(self, index: int) -> Labelled:
         if index in self._cache:

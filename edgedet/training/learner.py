@@ -1,21 +1,19 @@
 """One detector with all that it takes to train it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from edgedet.models.detector import Detector
 from edgedet.recipe import Recipe
 from edgedet.training.assigners import Targets
 from edgedet.training.device import Device
 from edgedet.training.objective import Objective
+from edgedet.training.optimisers import optimisers_for
 
-BACKBONE_RATE = 0.1
-FULL_RATE_WIDTH = 64
-FULL_RATE_INPUTS = 3 * 3 * FULL_RATE_WIDTH
-WEIGHT_DECAY = 0.05
 GRADIENT_NORM = 10.0
 AVERAGE_EVERY = 4
 # The average reaches back over about this share of the steps so far.
@@ -40,7 +38,7 @@ class Learner(nn.Module):
         }
         self.learned: list[Tensor] = list(weights.values())
         self.average = [each.detach().clone() for each in self.learned]
-        self.optimiser = torch.optim.AdamW(_groups(weights, recipe), fused=True)
+        self.optimisers = optimisers_for(detector, weights, recipe)
         self.scaler = torch.amp.GradScaler(
             device.torch_device.type, enabled=device.dtype == torch.float16
         )
@@ -50,15 +48,20 @@ class Learner(nn.Module):
 
     def descend(self, loss: Tensor, rate: float) -> bool:
         """Whether the gradients were sound. FP16's scaler expects some overflow, and skips it."""
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["peak_lr"] * rate
         self.scaler.scale(loss).backward()
-        self.scaler.unscale_(self.optimiser)
+        for optimiser in self.optimisers:
+            self.scaler.unscale_(optimiser)
         norm = nn.utils.clip_grad_norm_(self.learned, GRADIENT_NORM, foreach=True)
-        self.scaler.step(self.optimiser)
+        # Not the scaler's own step, which would skip only the optimiser that had the overflow.
+        is_sound = bool(norm.isfinite())
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak_lr"] * rate
+            if is_sound:
+                optimiser.step()
+            optimiser.zero_grad()
         self.scaler.update()
-        self.optimiser.zero_grad()
-        return self.scaler.is_enabled() or bool(norm.isfinite())
+        return is_sound or self.scaler.is_enabled()
 
     @torch.no_grad()
     def update_average(self, steps: int, is_last: bool) -> None:
@@ -74,7 +77,8 @@ class Learner(nn.Module):
         """All that the next step depends on."""
         tensors = {f"model/{name}": each for name, each in self.state_dict().items()}
         tensors |= {f"average/{index}": each for index, each in enumerate(self.average)}
-        for index, state in self.optimiser.state_dict()["state"].items():
+        for index, (weight, optimiser) in enumerate(self._optimised()):
+            state = optimiser.state.get(weight, {})
             tensors |= {f"optimiser/{index}/{name}": each for name, each in state.items()}
         for name, value in self.scaler.state_dict().items():
             tensors[f"scaler/{name}"] = torch.tensor(value)
@@ -84,43 +88,23 @@ class Learner(nn.Module):
         self.load_state_dict(under("model", memory))
         for index, each in under("average", memory).items():
             self.average[int(index)].copy_(each)
-        in_order = chain.from_iterable(group["params"] for group in self.optimiser.param_groups)
-        state = {
+        for index, (weight, optimiser) in enumerate(self._optimised()):
             # The fused kernel walks a weight and its moments in step, so their layouts must agree.
-            index: {
-                name: torch.empty_like(weight).copy_(each) if name != "step" else each.clone()
-                for name, each in saved.items()
+            optimiser.state[weight] = {
+                name: each.to(weight.device, copy=True)
+                if name == "step"
+                else torch.empty_like(weight).copy_(each)
+                for name, each in under(f"optimiser/{index}", memory).items()
             }
-            for index, weight in enumerate(in_order)
-            if (saved := under(f"optimiser/{index}", memory))
-        }
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
         if scaler := under("scaler", memory):
             self.scaler.load_state_dict({name: each.item() for name, each in scaler.items()})
+
+    def _optimised(self) -> Iterator[tuple[Tensor, Optimizer]]:
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                yield from ((weight, optimiser) for weight in group["params"])
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     start = f"{prefix}/"
     return {name[len(start) :]: each for name, each in tensors.items() if name.startswith(start)}
-
-
-def _groups(weights: Mapping[str, Tensor], recipe: Recipe) -> list[dict[str, object]]:
-    """Pretrained weights move slower, and only weight matrices decay.
-
-    Adam moves every weight alike, so a layer's output moves in proportion to its width. Wide necks,
-    heads and fully connected layers take a lower rate to match (Yang et al., 2022).
-    """
-    groups: dict[tuple[float, float], list[Tensor]] = {}
-    for name, parameter in weights.items():
-        if name.startswith("backbone."):
-            rate = BACKBONE_RATE if recipe.pretrained else 1.0
-        elif parameter.ndim == 2:
-            rate = min(1.0, FULL_RATE_INPUTS / parameter.shape[1])
-        else:
-            rate = min(1.0, FULL_RATE_WIDTH / recipe.width) if parameter.ndim > 1 else 1.0
-        decay = WEIGHT_DECAY if parameter.ndim > 1 else 0.0
-        groups.setdefault((rate * recipe.learning_rate, decay), []).append(parameter)
-    return [
-        {"params": parameters, "peak_lr": rate, "weight_decay": decay}
-        for (rate, decay), parameters in groups.items()
-    ]

@@ -39,18 +39,20 @@ class Objective(nn.Module):
         if self.recipe.setting("rois") is None or not loss.isfinite():
             return loss
 
-        examples = self._examples(predictions, targets)
+        examples = self._examples(predictions, targets, size=(images.shape[2], images.shape[1]))
         with self.device.mixed_precision():
             if second is not None:
                 loss = loss + roi_loss(second.head(pyramid, examples.rois), examples)
             return loss + self.supervision(detector.neck, maps, examples)
 
     @torch.no_grad()
-    def _examples(self, predictions: Predictions, targets: Targets) -> Examples:
+    def _examples(
+        self, predictions: Predictions, targets: Targets, size: tuple[int, int]
+    ) -> Examples:
         """As in the paper, from twice the candidates of inference, and half of the proposals."""
         rois = self.recipe.setting("rois")
         propose = Proposer(
-            self.recipe.size,
+            size,
             2 * candidates_for(rois),
             min(MOST_PROPOSALS, 2 * rois),
             exact_nms,

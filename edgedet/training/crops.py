@@ -1,0 +1,42 @@
+"""How large training views are.
+
+A convolutional detector learns as well from part of an image, so smaller views buy more steps.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgedet.boxes import sides
+from edgedet.datasets.dataset import Split
+from edgedet.models.backbone import COARSEST_STRIDE, has_fixed_size
+from edgedet.preprocess import Placement
+from edgedet.recipe import Recipe
+
+SAMPLED_IMAGES = 1000
+# A view is this many times the side of the typical box of the class with the largest.
+ROOM = 3.0
+LEAST_SIDE = 128
+
+
+def view_size(recipe: Recipe, split: Split) -> tuple[int, int]:
+    """`recipe.crop` of each side, or more where that would cut up too many of some class."""
+    if has_fixed_size(recipe.backbone):
+        return recipe.size
+    size = np.array(recipe.size)
+    wanted = np.maximum(recipe.crop * size, ROOM * _largest_typical_sides(split, recipe.size))
+    strides = np.round(wanted.clip(min=LEAST_SIDE) / COARSEST_STRIDE).astype(int)
+    width, height = np.minimum(COARSEST_STRIDE * strides, size).tolist()
+    return width, height
+
+
+def _largest_typical_sides(split: Split, size: tuple[int, int]) -> NDArray[np.float64]:
+    """Of the classes' median widths and heights in the input."""
+    found, labels = [], []
+    for sample in split.spread(SAMPLED_IMAGES).samples:
+        corners, own = sample.training_targets()
+        width, height = map(int, sample.frame)
+        found.append(sides(corners * Placement.fit((height, width), size).scale))
+        labels.append(own)
+    every_side, every_label = np.concatenate(found), np.concatenate(labels)
+    medians = [np.median(every_side[every_label == each], 0) for each in np.unique(every_label)]
+    return np.max(medians or [size], 0)
