@@ -1,6 +1,6 @@
 """A Faster R-CNN's engine against torchvision's eager model, and what fixed-shape NMS costs.
 
-    python benchmarks/two_stage.py DATA CHECKPOINT [--size 256x192] [--runtime openvino]
+    python -m benchmarks.two_stage DATA CHECKPOINT [--size 256x192] [--runtime openvino]
 
 torchvision's model gets the checkpoint's weights, anchors and proposal counts, so both do the same
 work. Give a size that the images fill: torchvision pads only to a multiple of 32.
@@ -12,7 +12,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
-from time import perf_counter
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +21,7 @@ from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign, poolers, 
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 import edgedet
+from benchmarks.peers.race import Race, in_ms, timed
 from edgedet.accuracy import detect_all, score
 from edgedet.datasets.dataset import Split
 from edgedet.datasets.source import open_dataset
@@ -102,22 +102,15 @@ def suppression_cost(detector: Detector, manifest: CheckpointManifest, split: Sp
         print(f"{suppression.__name__}: mAP {score(split, found).map:.4f}")
 
 
-def race(contenders: dict[str, Detect], split: Split) -> None:
+def race(ours: Detect, theirs: Detect, split: Split) -> None:
+    def turn(detect: Detect) -> float:
+        return median(timed(detect, each) for each in images)
+
     images = list(split.images())
-    medians = {name: [] for name in contenders}
-    for _ in range(ROUNDS):
-        for name, detect in contenders.items():
-            samples = []
-            for image in images:
-                start = perf_counter()
-                detect(image)
-                samples.append(1000 * (perf_counter() - start))
-            medians[name].append(median(samples))
-    for name, detect in contenders.items():
-        accuracy = score(split, [detect(image) for image in images])
-        print(f"{name}: {median(medians[name]):.1f} ms, mAP {accuracy.map:.3f}")
-    ratios = [theirs / ours for ours, theirs in zip(*medians.values(), strict=True)]
-    print(f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f} over {ROUNDS} rounds)")
+    result = Race.run(partial(turn, ours), partial(turn, theirs), ROUNDS)
+    print(result.line("Against torchvision", in_ms))
+    maps = (score(split, list(map(detect, images))).map for detect in (ours, theirs))
+    print("  mAP {:.3f} against {:.3f}".format(*maps))
 
 
 def main() -> None:
@@ -142,7 +135,8 @@ def main() -> None:
         built = edgedet.build_engine(onnx, runtime=arguments.runtime, out=Path(folder, "engine"))
         ours = edgedet.open_engine(built.engine, score_threshold=SCORING_THRESHOLD)
         theirs = torchvision_twin(detector, recipe, len(manifest.classes))
-        race({f"edgedet, {built.runtime} fp32": ours, "torchvision": theirs}, split)
+        print(f"{built.runtime} fp32")
+        race(ours, theirs, split)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Defaults that the command line shows in its help, where it may import nothing heavy."""
 
+from typing import Final
+
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 NECK = "fpn"
 HEAD = "lite"
@@ -17,7 +19,7 @@ NMS_IOU = 0.6
 MINUTES = 5.0
 BATCH = 8
 CROP = 0.6
-OPTIMISER = "muon"
+OPTIMISER: Final = "muon"
 LEARNING_RATE = 2e-3
 SEED = 0
 

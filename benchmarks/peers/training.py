@@ -11,7 +11,9 @@ from benchmarks.peers.field import PEER_SIZE, Field
 from benchmarks.peers.race import Race
 from benchmarks.peers.yolo_files import write_dataset
 from edgedet.datasets.dataset import Dataset
-from edgedet.defaults import BATCH
+from edgedet.defaults import BATCH, CROP
+from edgedet.recipe import Recipe
+from edgedet.training.crops import view_size
 from edgedet.training.device import Device
 
 ROUNDS = 5
@@ -26,11 +28,12 @@ def images_per_second(field: Field) -> Iterator[str]:
     train, val = whole.training().spread(EPOCH_STEPS * BATCH), whole.validation().spread(BATCH)
     dataset = Dataset(whole.name, whole.classes, {"train": train, "val": val})
 
-    def ours() -> float:
+    def ours(crop: float) -> float:
         ends = []
         edgedet.train(
             dataset,
             size=PEER_SIZE,
+            crop=crop,
             steps=EPOCH_STEPS + TIMED_STEPS,
             device="cpu",
             out=field.work / "steps.safetensors",
@@ -50,6 +53,8 @@ def images_per_second(field: Field) -> Iterator[str]:
     amp = False
     if Device.named("cpu").dtype == torch.bfloat16:
         amp = min((False, "bf16"), key=lambda each: peer(amp=each))
-    race = Race.run(ours, partial(peer, amp=amp), ROUNDS)
-    title = f"Training at {PEER_SIZE} px, against YOLO26n in {amp or 'fp32'}"
-    yield race.line(title, lambda seconds: f"{BATCH / seconds:.1f} images/s")
+    for crop in (CROP, 1):
+        race = Race.run(partial(ours, crop), partial(peer, amp=amp), ROUNDS)
+        view = "{}×{}".format(*view_size(Recipe.of(size=PEER_SIZE, crop=crop), train))
+        title = f"Training for {PEER_SIZE} px on {view} views, against YOLO26n in {amp or 'fp32'}"
+        yield race.line(title, lambda seconds: f"{BATCH / seconds:.1f} images/s")

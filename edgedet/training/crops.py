@@ -39,4 +39,4 @@ def _largest_typical_sides(split: Split, size: tuple[int, int]) -> NDArray[np.fl
         labels.append(own)
     every_side, every_label = np.concatenate(found), np.concatenate(labels)
     medians = [np.median(every_side[every_label == each], 0) for each in np.unique(every_label)]
-    return np.max(medians or [size], 0)
+    return np.asarray(np.max(medians, 0) if medians else size, np.float64)

@@ -86,8 +86,8 @@ class Learner(nn.Module):
 
     def recall(self, memory: Mapping[str, Tensor]) -> None:
         self.load_state_dict(under("model", memory))
-        for index, each in under("average", memory).items():
-            self.average[int(index)].copy_(each)
+        for key, each in under("average", memory).items():
+            self.average[int(key)].copy_(each)
         for index, (weight, optimiser) in enumerate(self._optimised()):
             # The fused kernel walks a weight and its moments in step, so their layouts must agree.
             optimiser.state[weight] = {
