@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from edgedet.datasets import shapes
+from edgedet.designs.grid import Grid
 from edgedet.recipe import Recipe
+from edgedet.study.making import _uncropped
 from edgedet.training.batches import Batches
 from edgedet.training.crops import view_size
 from edgedet.training.team import Team
@@ -36,6 +38,7 @@ SMALL = ((20, 20), 50)
         ({}, [SMALL, ((600, 400), 1)], (320, 320)),  # A rare class counts as much in mAP.
         ({}, [((600, 20), 5)], (320, 192)),
         ({"backbone": "swin_tiny_patch4_window7_224"}, [SMALL], (320, 320)),
+        ({"backbone": "halonet26t", "size": 256}, [SMALL], (256, 256)),
     ],
 )
 def test_views_are_crops_unless_those_would_cut_up_a_class(options, kinds, expected):
@@ -53,3 +56,11 @@ def test_a_crop_shows_objects_as_large_as_the_whole_input_does():
             found += (boxes[..., 2:] - boxes[..., :2])[labels >= 0].flatten().tolist()
         sides[crop] = np.median(found)
     assert sides[0.6] == pytest.approx(sides[1], rel=0.15)
+
+
+def test_a_study_singles_out_whole_inputs_only_beside_crops_of_the_same_size():
+    small = {"backbone": "test_resnet"}
+    mixed = Grid.of({"preset": "fcos,faster-rcnn"}, small)
+    assert _uncropped(mixed, photos(SMALL)) == {"faster-rcnn-320"}
+    assert not _uncropped(mixed, photos(((600, 400), 1)))
+    assert not _uncropped(Grid.of({"size": "96,320"}, small), photos(SMALL))

@@ -77,7 +77,7 @@ def _show_trained(result: "Trained") -> None:
     print_facts(
         {
             "Trained": f"{result.steps} steps on {result.device}{shared}, "
-            f"{result.images_per_second:.0f} images/s",
+            "{:.0f} images/s of {}×{}".format(result.images_per_second, *result.view),
             "Scored on": f"{images.dataset} {images.split} ({images.images} images)",
             "Accuracy": describe_scores(result.accuracy),
             "Checkpoint": result.checkpoint,

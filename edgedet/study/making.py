@@ -8,13 +8,12 @@ from pathlib import Path
 
 from torch import distributed
 
-from edgedet.datasets.dataset import Dataset
+from edgedet.datasets.dataset import Dataset, Split
 from edgedet.datasets.source import Data
 from edgedet.deploy.choose import is_on_gpu, takes_checkpoints
 from edgedet.designs.files import save_beside
 from edgedet.designs.grid import Grid
 from edgedet.errors import InputError, needs_extra
-from edgedet.models.backbone import has_fixed_size
 from edgedet.models.checkpoint import read_manifest
 from edgedet.models.export import export
 from edgedet.progress import track
@@ -25,9 +24,11 @@ from edgedet.study.jobs import ThisProcess, Workers
 from edgedet.study.pruning import probe_for, too_slow
 from edgedet.study.reuse import nearby_studies
 from edgedet.study.work import MODELS, Made, Model, Work
+from edgedet.training.crops import view_size
 from edgedet.training.workshop import Workshop, save_untrained
 
 UNTRAINED_CLASSES = [f"class {number}" for number in range(80)]
+UNCROPPED = "Trains on whole inputs, where other rows train on crops."
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,13 @@ def _make_trained(work: Work, grid: Grid, plan: Plan) -> Made:
     if course.untrained:
         with _workers(work, plan, course.snapshots) as workers:
             course.train(workers)
+    uncropped = _uncropped(grid, plan.workshop.training)
     for label, own in seeded.items():
         for name in own:
             if (path := course.checkpoint(name)).exists():
-                made.models[name] = replace(_model(grid, label, path), screening=plan.screens)
+                model = _model(grid, label, path)
+                notes = [*model.notes, *[UNCROPPED] * (label in uncropped)]
+                made.models[name] = replace(model, notes=notes, screening=plan.screens)
     return made
 
 
@@ -131,11 +135,16 @@ def export_all(work: Work, models: Mapping[str, Model]) -> dict[str, Model]:
 
 
 def _model(grid: Grid, label: str, checkpoint: Path) -> Model:
-    recipe, notes = read_manifest(checkpoint).recipe, grid.differences(label)
-    save_beside(checkpoint, recipe, replace=True)
-    if "backbone" in grid.varied and recipe.crop < 1 and has_fixed_size(recipe.backbone):
-        notes.append("Trains on whole inputs and not crops, since its backbone takes one size.")
-    return Model(checkpoint=checkpoint, name=label, notes=notes)
+    save_beside(checkpoint, read_manifest(checkpoint).recipe, replace=True)
+    return Model(checkpoint=checkpoint, name=label, notes=grid.differences(label))
+
+
+def _uncropped(grid: Grid, training: Split) -> set[str]:
+    """The designs that train on whole inputs, if others of their size do not."""
+    recipes = {label: each.recipe for label, each in grid.designs.items()}
+    whole = {label for label, each in recipes.items() if view_size(each, training) == each.size}
+    cropped_sizes = {each.size for label, each in recipes.items() if label not in whole}
+    return {label for label in whole if recipes[label].size in cropped_sizes}
 
 
 @contextmanager

@@ -3,12 +3,16 @@
 A convolutional detector learns as well from part of an image, so smaller views buy more steps.
 """
 
+from functools import cache
+
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from edgedet.boxes import sides
 from edgedet.datasets.dataset import Split
-from edgedet.models.backbone import COARSEST_STRIDE, has_fixed_size
+from edgedet.errors import InputError
+from edgedet.models.backbone import COARSEST_STRIDE, Backbone, has_fixed_size
 from edgedet.preprocess import Placement
 from edgedet.recipe import Recipe
 
@@ -20,13 +24,25 @@ LEAST_SIDE = 128
 
 def view_size(recipe: Recipe, split: Split) -> tuple[int, int]:
     """`recipe.crop` of each side, or more where that would cut up too many of some class."""
-    if has_fixed_size(recipe.backbone):
-        return recipe.size
     size = np.array(recipe.size)
     wanted = np.maximum(recipe.crop * size, ROOM * _largest_typical_sides(split, recipe.size))
     strides = np.round(wanted.clip(min=LEAST_SIDE) / COARSEST_STRIDE).astype(int)
     width, height = np.minimum(COARSEST_STRIDE * strides, size).tolist()
-    return width, height
+    view = width, height
+    return view if view == recipe.size or _takes(recipe.backbone, view) else recipe.size
+
+
+@cache
+def _takes(backbone: str, view: tuple[int, int]) -> bool:
+    """Windowed attention, for one, needs sides that its windows divide."""
+    if has_fixed_size(backbone):
+        return False
+    try:
+        with torch.random.fork_rng(devices=[]):
+            Backbone(backbone, [COARSEST_STRIDE], view, weights=False)
+    except InputError:
+        return False
+    return True
 
 
 def _largest_typical_sides(split: Split, size: tuple[int, int]) -> NDArray[np.float64]:

@@ -34,8 +34,9 @@ class Muon(Optimizer):
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         for group in self.param_groups:
             for weight in (each for each in group["params"] if each.grad is not None):
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 1 - MOMENTUM)
+                if not (state := self.state[weight]):
+                    state["momentum"] = torch.zeros_like(weight)
+                momentum = state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
                 update = orthogonalised(weight.grad.lerp(momentum, MOMENTUM).flatten(1))
                 size = UPDATE_SIZE * max(update.shape) ** 0.5
                 weight.mul_(1 - group["lr"] * group["weight_decay"])

@@ -19,6 +19,7 @@ from edgedet.progress import Progress, silent
 from edgedet.recipe import Recipe, RecipeOptions
 from edgedet.records import Record
 from edgedet.storage import PathLike, digest, new_file, opens_with, slug
+from edgedet.training.crops import view_size
 from edgedet.training.divergence import Diverged
 from edgedet.training.fine_tuning import Earlier
 from edgedet.training.workshop import Workshop
@@ -31,6 +32,7 @@ class Trained(Record):
     recipe_file: Path
     map: float
     images_per_second: float
+    view: tuple[int, int]  # the width and height of each of those images
     steps: int
     resumed_at: int | None  # the step
     seconds: float
@@ -103,6 +105,7 @@ def _lead(workshop: Workshop, design: Design, out: PathLike | None, progress: Pr
         recipe_file=save_beside(draft.destination, manifest.recipe, replaces),
         map=accuracy.map,
         images_per_second=fitted.steps * recipe.batch / fitted.seconds,
+        view=view_size(recipe, workshop.training),
         steps=fitted.steps,
         resumed_at=fitted.resumed_at or None,
         seconds=fitted.seconds,
