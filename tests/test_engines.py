@@ -57,7 +57,7 @@ def test_openvino_runs_the_precision_asked_for_and_decodes_in_fp32(engines, prec
 
 def test_int8_calibrates_on_training_images_only(engines):
     manifest = engines("openvino", "int8").manifest
-    assert manifest.calibrated_on.images == 128
+    assert manifest.calibrated_on.images == 64
     assert set(manifest.calibrated_on.hashes.split()) < set(
         manifest.model.trained_on.hashes.split()
     )

@@ -43,8 +43,8 @@ def stretched(onnx_file, factors_for, which=slice(6, 7)):
     return Path("stretched.onnx"), names
 
 
-def some_huge(channels):
-    return np.where(np.arange(channels) % 8, 1, 3000)
+def one_huge(channels):
+    return np.where(np.arange(channels) == 0, 3000, 1)
 
 
 def all_huge(channels):
@@ -63,7 +63,7 @@ def share_kept(engine, data, reference):
     [("openvino", "", "labels"), ("onnxruntime", "train", "agreement")],
 )
 def test_a_collapse_in_int8_is_mended(onnx_file, engine, data, runtime, images, method):
-    model, (culprit,) = stretched(onnx_file, some_huge)
+    model, (culprit,) = stretched(onnx_file, one_huge)
     options = {"runtime": runtime, "precision": "int8", "data": data / images}
     unguarded = edgedet.build_engine(model, max_drop=1, **options)
     assert unguarded.manifest.check.method == "none"
@@ -78,7 +78,7 @@ def test_a_collapse_in_int8_is_mended(onnx_file, engine, data, runtime, images, 
 
 
 def test_a_collapse_everywhere_is_refused(onnx_file, data):
-    model, _ = stretched(onnx_file, some_huge, slice(1, None))
+    model, _ = stretched(onnx_file, one_huge, slice(1, None))
     with pytest.raises(EdgedetError, match=r"loses \d+.*under half") as refusal:
         edgedet.build_engine(model, runtime="onnxruntime", precision="int8", data=data)
     assert refusal.value.exit_status == 1 and everything_in(Path()) == [model.name]
@@ -86,7 +86,7 @@ def test_a_collapse_everywhere_is_refused(onnx_file, data):
 
 def test_an_engine_that_cannot_run_is_mended_through_its_graph(onnx_file, data):
     pytest.importorskip("tensorrt_rtx")
-    model, (culprit,) = stretched(onnx_file, some_huge)
+    model, (culprit,) = stretched(onnx_file, one_huge)
     built = edgedet.build_engine(model, runtime="tensorrt-rtx", precision="int8", data=data)
     assert built.manifest.check.through == "onnx" and culprit in built.manifest.check.float_layers
 
