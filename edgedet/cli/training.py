@@ -14,6 +14,8 @@ from edgedet import catalog, defaults
 from edgedet.cli.options import choices
 from edgedet.presets import PRESETS
 
+_SHAPED = f"{defaults.SIZE}, reshaped to fit the images"
+
 # By panel of the help: each option's type, its help, and the default to show.
 _PANELS: dict[str, dict[str, tuple[type, str, object]]] = {
     "Detector": {
@@ -30,7 +32,7 @@ _PANELS: dict[str, dict[str, tuple[type, str, object]]] = {
         "pooler": (str, f"For RoIs. {choices(catalog.POOLERS.parts)}", None),
         "width": (int, "Channels in the neck and head.", defaults.WIDTH),
         "levels": (str, "Such as P3-P7, or P5.", "P{}-P{}".format(*defaults.LEVELS)),
-        "size": (str, "Input side, or WIDTHxHEIGHT, in multiples of 32.", defaults.SIZE),
+        "size": (str, "Input side, or WIDTHxHEIGHT, in multiples of 32.", _SHAPED),
     },
     "Training": {
         "minutes": (float, "Train each detector this long.", f"{defaults.MINUTES:g}"),

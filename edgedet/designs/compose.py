@@ -1,7 +1,7 @@
 """One recipe from its layers: the defaults, a preset, a file, options, and a study's row."""
 
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,10 @@ class Request:
         elif written is not None:
             init = Init.written_in(Path(path), written)
         return cls(file, options, init)
+
+    def sized(self, size: tuple[int, int]) -> "Request":
+        """With this input, unless it names one."""
+        return replace(self, file={"size": size, **self.file})
 
     def design(self) -> Design:
         """Defaults give way to make it work. What the user chose never does."""

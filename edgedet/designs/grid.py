@@ -21,9 +21,14 @@ class Grid:
     notes: list[str]  # on combinations that were left out
 
     @classmethod
-    def of(cls, lists: Mapping[str, Any], options: Layer) -> "Grid":
-        """`lists` holds the values of each field to vary, or None. With none, the neck varies."""
-        request = Request.of(options)
+    def of(
+        cls, lists: Mapping[str, Any], options: Layer, size: tuple[int, int] | None = None
+    ) -> "Grid":
+        """`lists` holds the values of each field to vary, or None. With none, the neck varies.
+
+        `size` is the input where nothing else names one.
+        """
+        request = Request.of(options) if size is None else Request.of(options).sized(size)
         if request.init is not None:
             raise InputError(
                 "compare starts every design afresh, so it takes no --init, nor a recipe with one. "

@@ -110,10 +110,9 @@ def compare(
     notes += given.check_runtimes({runtime for runtime, _ in targets}, grid is not None)
     if data is None and given.has_trained:
         targets = request.without_int8(targets, notes, was_asked_for=precisions is not None)
-    found = given.models(taken=grid.labels(seeds) if grid else ())
-    checkpoints = {label: each.checkpoint for label, each in found.items() if each.checkpoint}
+    has_checkpoints = any(each.checkpoint for each in given.models(taken=()).values())
     needs_onnx = not all(takes_checkpoints(runtime) for runtime, _ in targets)
-    if exports := grid is not None or (needs_onnx and bool(checkpoints)):
+    if exports := grid is not None or (needs_onnx and has_checkpoints):
         with needs_extra("train", "Training and exporting"):
             from edgedet.study import making
 
@@ -128,6 +127,7 @@ def compare(
             notes += dataset.notes
         else:
             workshop = making.workshop_for(dataset, backbone_weights, "cpu" if ray else device)
+            grid = Grid.of(lists, options, workshop.input_size)
             plan = making.Plan(workshop, data, device, ray, seeds, screen, budget_ms, STUDIES, out)
             split, inputs = workshop.validation, workshop.inputs
             notes += workshop.notes
@@ -138,6 +138,8 @@ def compare(
             notes.append(
                 "No dataset was given, so nothing was trained and those options went unused."
             )
+    found = given.models(taken=grid.labels(seeds) if grid else ())
+    checkpoints = {label: each.checkpoint for label, each in found.items() if each.checkpoint}
     bench = Bench(split, score_threshold, threads)
     request.refuse_edited_recipes(out)
 

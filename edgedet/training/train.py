@@ -62,8 +62,9 @@ def train(
     earlier = None if request.init is None else Earlier.read(request.init)
     if earlier is not None:
         request = earlier.complete(request, backbone_weights)
-    design = request.design()
+    request.design()  # so that a wrong option is refused before the data is read
     workshop = Workshop(open_dataset(data), backbone_weights, device, earlier)
+    design = request.sized(workshop.input_size).design()
     team = workshop.team
     if team.leads:
         with team.failing_together():

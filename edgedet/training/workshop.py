@@ -22,6 +22,7 @@ from edgedet.storage import PathLike, digest, sha256
 from edgedet.training.device import Device
 from edgedet.training.divergence import Diverged
 from edgedet.training.fine_tuning import Earlier
+from edgedet.training.input_size import input_size_for
 from edgedet.training.learner import Learner
 from edgedet.training.loop import Fitted, Trainer, fit
 from edgedet.training.statistics import measuring_batch_norm
@@ -53,6 +54,10 @@ class Workshop:
         file = self.backbone_weights
         weights = sha256(file) if file is not None and file.is_file() else None
         return digest(__version__, fingerprint(self.training), weights)
+
+    @property
+    def input_size(self) -> tuple[int, int]:
+        return input_size_for(self.training)
 
     @property
     def notes(self) -> list[str]:
