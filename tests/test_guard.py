@@ -24,7 +24,7 @@ from edgedet.runtimes.onnxruntime import Session
 from tests.support import everything_in
 
 
-def stretched(onnx_file, factors_for, which=slice(6, 7)):
+def stretched(onnx_file, factors_for, which=slice(2, 3)):
     """The same function in FP32, with some convolutions' inputs scaled up and weights down."""
     model = onnx.load(onnx_file)
     constants = {each.name: each for each in model.graph.initializer}
