@@ -8,6 +8,7 @@ from scipy import stats
 
 from edgedet.host import Gpu
 from edgedet.reporting.budget import Budget
+from edgedet.reporting.contenders import gather
 from edgedet.reporting.table import tabulate
 from edgedet.reporting.verdict import decide
 from tests.made_up import changed, row
@@ -105,6 +106,12 @@ def test_seeds_are_one_row_whose_spread_widens_the_tie():
 def test_seeds_do_not_hide_what_int8_loses_on_each_of_them():
     rows = seeded("fpn", [0.28, 0.32], 4) + seeded("fpn", [0.27, 0.31], 2, "int8")
     assert statuses(rows) == ["recommended", "less-accurate"]
+
+
+def test_a_design_over_the_budget_keeps_its_mean():
+    rows = [row("fpn", score, 8 + at, seed=at) for at, score in enumerate([0.4, 0.1, 0.4])]
+    (design,) = gather(rows, Budget.of(5, 99))
+    assert design.map == pytest.approx(0.3)
 
 
 def test_the_seed_to_ship_is_one_that_fits():

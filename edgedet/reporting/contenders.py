@@ -27,6 +27,8 @@ class Contender:
     row: Profile
     median: Interval
     tail: Interval
+    # Over seeds, since the best one's score is partly luck. But no more than the engine's to ship.
+    map: float
 
     @classmethod
     def of(cls, seeds: list[Profile], budget: Budget) -> "Contender":
@@ -35,9 +37,11 @@ class Contender:
 
         # Seeds barely differ in time, so the luckiest of many must not decide the fit.
         row = sorted(seeds, key=lambda each: tail(each).value)[(len(seeds) - 1) // 2]
+        score = fmean(map(_map_of, seeds))
         if not budget.excess(tail(row).value):
             row = max((x for x in seeds if not budget.excess(tail(x).value)), key=_map_of)
-        return cls(seeds, row, latency(row, widest_stage([row])), tail(row))
+            score = min(score, _map_of(row))
+        return cls(seeds, row, latency(row, widest_stage([row])), tail(row), score)
 
     @property
     def is_scored(self) -> bool:
@@ -46,11 +50,6 @@ class Contender:
     @property
     def maps(self) -> list[float]:
         return list(map(_map_of, self.seeds))
-
-    @property
-    def map(self) -> float:
-        """Over seeds, since the best one's score is partly luck. But no more than its engine's."""
-        return min(fmean(self.maps), _map_of(self.row))
 
     @property
     def map_margin(self) -> float | None:
