@@ -110,9 +110,8 @@ def compare(
     notes += given.check_runtimes({runtime for runtime, _ in targets}, grid is not None)
     if data is None and given.has_trained:
         targets = request.without_int8(targets, notes, was_asked_for=precisions is not None)
-    has_checkpoints = any(each.checkpoint for each in given.models(taken=()).values())
     needs_onnx = not all(takes_checkpoints(runtime) for runtime, _ in targets)
-    if exports := grid is not None or (needs_onnx and has_checkpoints):
+    if exports := grid is not None or (needs_onnx and given.has_checkpoints):
         with needs_extra("train", "Training and exporting"):
             from edgedet.study import making
 

@@ -44,6 +44,10 @@ class Given:
     def has_trained(self) -> bool:
         return any(each.is_trained for each in self.manifests.values())
 
+    @property
+    def has_checkpoints(self) -> bool:
+        return any(map(is_checkpoint, self.manifests))
+
     def models(self, taken: Collection[str]) -> dict[str, Model]:
         """Named by file. Labels name folders, which may ignore letter case."""
         models: dict[str, Model] = {}
@@ -59,7 +63,7 @@ class Given:
     def check_runtimes(self, runtimes: Collection[str], has_designs: bool) -> Iterator[str]:
         """Notes on files that a runtime cannot take. One that would get no row is refused."""
         graphs = [path for path in self.manifests if not is_checkpoint(path)]
-        has_checkpoints = has_designs or len(graphs) < len(self.manifests)
+        has_checkpoints = has_designs or self.has_checkpoints
         for path, runtime in product(graphs, filter(takes_checkpoints, runtimes)):
             if not has_checkpoints or all(map(takes_checkpoints, runtimes)):
                 require_fitting(path, runtime)
